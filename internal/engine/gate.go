@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// gate pauses the sources behind it. They are not told: each looks at its chain
+// of gates before a value, and lines up at a closed one. So a pause costs the
+// same however many sources there are, and they resume in turn.
+type gate struct {
+	closed  bool
+	opening bool // a job is queued that will open it
+	parent  *gate
+	line    fifo.List[*Pump]
+
+	// The gate's clock stands still while it or a parent is closed. Only gates
+	// with a Watchdog behind them keep one.
+	timed bool
+	mark  time.Duration // closed: the reading; open: the lag behind the parent
+}
+
+// SetPaused pauses s at once, or resumes it in a later job. s must come from
+// Gated or Decoupled.
+func (s *Scope) SetPaused(paused bool) {
+	switch g := s.gate; {
+	case s.stopped:
+	case paused:
+		g.opening = false
+		g.set(true)
+	case g.closed && !g.opening:
+		g.opening = true
+		s.sub.jobs.Push(g)
+	}
+}
+
+// Ready reports whether a value may be sent downstream now.
+func (s *Scope) Ready() bool { return s.gate.blocker() == nil && !s.Stopped() }
+
+// Step is Ready for a source that emits in a loop: it also spends fuel.
+func (s *Scope) Step() bool {
+	s.sub.fuel--
+	return s.sub.fuel >= 0 && s.Ready()
+}
+
+func (g *gate) blocker() *gate {
+	for g != nil && !g.closed {
+		g = g.parent
+	}
+	return g
+}
+
+func (g *gate) run() {
+	if g.opening {
+		g.open()
+	}
+}
+
+func (g *gate) open() {
+	g.opening = false
+	g.set(false)
+	for !g.closed && !g.line.Empty() {
+		g.line.Pop().run()
+	}
+}
+
+func (g *gate) set(closed bool) {
+	if g.timed && g.closed != closed {
+		g.mark = g.parent.clock() - g.mark
+	}
+	g.closed = closed
+}
+
+func (g *gate) clock() time.Duration {
+	if g == nil {
+		return sched.Now()
+	}
+	if !g.timed {
+		g.timed = true
+		g.parent.clock()
+	}
+	if g.closed {
+		return g.mark
+	}
+	return g.parent.clock() - g.mark
+}

@@ -1,0 +1,114 @@
+package engine
+
+import "context"
+
+// Retrier decides for a Resubscriber. Its methods run on the queue, when the
+// attempt's goroutines have returned, and may run user code.
+type Retrier interface {
+	// Begin calls Subscribe for the next attempt.
+	Begin()
+	// Ended hears how an attempt ended. It calls Again, now or later, or ends the stream.
+	Ended(err error)
+	// Cancelled hears that the subscription was cancelled. late is what the
+	// interrupted attempt returned, if anything. The result is the failure that
+	// the subscription's error should carry.
+	Cancelled(cause, late error) (last error)
+	// Panicked hears that a panic in this stage's scope ended the subscription.
+	Panicked(err error)
+}
+
+// Resubscriber is the stage under RetryWhen, retry.Stream and retry.Resume: it
+// subscribes to one attempt after another, so that no two overlap, in constant
+// stack and heap.
+type Resubscriber[T any] struct {
+	scope   *Scope
+	retrier Retrier
+	attempt *Scope
+	latest  *Scope // the attempt, or the interlude after it
+	ending  error  // how the attempt ended, while its goroutines are awaited
+	end     func(error)
+	again   scoped
+	tie     Tie
+}
+
+// Init readies r in scope s. The caller then begins the first attempt.
+func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
+	r.scope, r.retrier = s, retrier
+	r.end, r.again = r.End, scoped{s, retrier.Begin}
+	s.Own(&r.tie, r)
+}
+
+// Subscribe starts an attempt whose tasks see ctx, and returns its scope.
+func (r *Resubscriber[T]) Subscribe(ctx context.Context, src Source[T], next func(T)) *Scope {
+	attempt, u := r.scope.Child(), r.scope.sub
+	attempt.ctx = ctx
+	r.attempt, r.latest = attempt, attempt
+	if !attempt.Stopped() {
+		outer := u.current
+		u.current = attempt
+		src.start(attempt, Sink[T]{Next: next, End: r.end})
+		u.current = outer
+	}
+	return attempt
+}
+
+// End ends the running attempt with err.
+func (r *Resubscriber[T]) End(err error) {
+	attempt := r.attempt
+	if attempt.stopped {
+		return
+	}
+	r.ending = err
+	attempt.Stop()
+	if attempt.busy > 0 {
+		attempt.Close(func(error) { r.settle() })
+	} else {
+		r.settle()
+	}
+}
+
+func (r *Resubscriber[T]) settle() {
+	r.scope.sub.checkCancelled()
+	if !r.scope.stopped {
+		err := r.ending
+		r.ending = nil
+		r.retrier.Ended(err)
+	}
+}
+
+// Again has Begin called in a job of its own.
+func (r *Resubscriber[T]) Again() { r.scope.sub.jobs.Push(&r.again) }
+
+// Interlude returns a scope for work between two attempts. Nothing pauses it,
+// and Cancelled waits for its goroutines.
+func (r *Resubscriber[T]) Interlude() *Scope {
+	r.latest = r.scope.Decoupled()
+	return r.latest
+}
+
+// Stop implements Stopper.
+func (r *Resubscriber[T]) Stop() {
+	u := r.scope.sub
+	if r.latest == nil || r.scope.Cause() == nil {
+		return
+	}
+	r.latest.Close(func(late error) {
+		if r.ending != nil {
+			late = r.ending
+		}
+		if u.culprit.within(r.scope) {
+			r.retrier.Panicked(u.err)
+		} else if u.cause != nil {
+			if last := r.retrier.Cancelled(u.cause, late); u.failure == nil {
+				u.failure = last
+			}
+		}
+	})
+}
+
+func (s *Scope) within(ancestor *Scope) bool {
+	for s != nil && s != ancestor {
+		s = s.parent
+	}
+	return s != nil
+}

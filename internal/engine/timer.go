@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// Timer calls a function on the queue after a delay. It stops with its scope.
+type Timer struct {
+	scope        *Scope
+	fire         func()
+	inner        sched.Timer
+	since, delay time.Duration
+	tie          Tie // linked while the timer is set
+}
+
+// NewTimer returns a Timer that is not yet set.
+func (s *Scope) NewTimer(fire func()) *Timer { return &Timer{scope: s, fire: fire} }
+
+// Set has the timer fire after d, in place of any earlier setting.
+func (t *Timer) Set(d time.Duration) {
+	s := t.scope
+	if s.stopped {
+		return
+	}
+	s.Own(&t.tie, t)
+	t.since, t.delay = sched.Now(), d
+	if t.inner == nil {
+		t.inner = s.sub.sched.AfterFunc(d, func() { s.sub.deliver(t, owner) })
+	} else {
+		t.inner.Reset(d)
+	}
+}
+
+// Pending reports whether the timer is set and has yet to fire.
+func (t *Timer) Pending() bool { return t.tie.Linked() }
+
+// Stop unsets the timer.
+func (t *Timer) Stop() {
+	t.tie.Remove()
+	if t.inner != nil {
+		t.inner.Stop()
+	}
+}
+
+// run ignores a firing that was on its way when the timer was stopped or set anew.
+func (t *Timer) run() {
+	if t.Pending() && sched.Now()-t.since >= t.delay {
+		t.tie.Remove()
+		t.scope.sub.current = t.scope
+		t.fire()
+	}
+}
+
+// Watchdog calls a function once its scope has gone unpaused for a given time
+// without a Feed.
+type Watchdog struct {
+	limit, fed time.Duration
+	expire     func()
+	timer      *Timer
+	pump       Pump
+}
+
+// NewWatchdog returns a Watchdog that has just been fed.
+func (s *Scope) NewWatchdog(limit time.Duration, expire func()) *Watchdog {
+	w := &Watchdog{limit: limit, expire: expire}
+	w.timer = s.NewTimer(w.check)
+	w.pump.Init(s, w.check)
+	w.Feed()
+	w.timer.Set(limit)
+	return w
+}
+
+// Feed starts the time again. It leaves the timer alone, which keeps it cheap.
+func (w *Watchdog) Feed() { w.fed = w.pump.scope.gate.clock() }
+
+// Stop ends the watch for good.
+func (w *Watchdog) Stop() {
+	w.timer.Stop()
+	w.pump.Stop()
+	w.pump.emit = func() {}
+}
+
+func (w *Watchdog) check() {
+	s := w.pump.scope
+	switch left := w.limit - (s.gate.clock() - w.fed); {
+	case left <= 0:
+		w.expire()
+	case s.Ready():
+		w.timer.Set(left)
+	default:
+		w.pump.Suspend()
+	}
+}

@@ -1,0 +1,62 @@
+// Package fault builds the errors that every part of the library reports in
+// the same way: panics, cancellation and misuse.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// NewPanic makes an *observable.PanicError. That package sets it: the type has
+// to be declared there to be documented there, and it imports the engine.
+var NewPanic func(value any, stack []byte) error
+
+var errGoexit = errors.New("runtime.Goexit was called")
+
+// Recovered turns the result of recover, in a function that did not return,
+// into an error. Call it while unwinding, so that the stack shows the cause.
+func Recovered(value any) error {
+	if value == nil {
+		value = errGoexit
+	}
+	return NewPanic(value, debug.Stack())
+}
+
+// Cause returns nil while ctx lasts, and then an error that matches both
+// ctx.Err() and context.Cause(ctx).
+func Cause(ctx context.Context) error {
+	err := ctx.Err()
+	if err == nil {
+		return nil
+	}
+	cause := context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// Echoes reports whether err only repeats a cancellation with the given cause.
+func Echoes(ctx context.Context, cause, err error) bool {
+	if errors.Is(err, cause) || errors.Is(err, context.Canceled) {
+		return true
+	}
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
+}
+
+// WithLast returns an error that matches err and, if there is one, the failure
+// that was being retried when err cut in.
+func WithLast(err, last error) error {
+	if last == nil {
+		return err
+	}
+	return fmt.Errorf("%w (last failure: %w)", err, last)
+}
+
+// Misuse is a mistake in a program that shows only once it runs. Trying again
+// cannot mend it, so nothing retries it.
+type Misuse string
+
+func (m Misuse) Error() string { return string(m) }

@@ -1,0 +1,39 @@
+package observable
+
+import (
+	"time"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// Timer emits the time once d has passed, and completes. Like [time.After], it
+// fires at once if d is not positive.
+func Timer(d time.Duration) Observable[time.Time] {
+	return define(func(s *engine.Scope, out engine.Sink[time.Time]) {
+		s.NewTimer(func() { Just(time.Now()).into(s, out) }).Set(d)
+	})
+}
+
+// Interval emits 0, 1, 2…, one every d, without drift. Like a [time.Ticker], it
+// keeps one tick for a consumer that is paused and skips the rest; the numbers
+// have no gaps.
+func Interval(d time.Duration) Observable[int] {
+	check.AtLeast("observable.Interval", "d", d, 1)
+	return define(func(s *engine.Scope, out engine.Sink[int]) {
+		var pump engine.Pump
+		start, tick := sched.Now(), 0
+		timer := s.NewTimer(pump.Wake)
+		pump.Init(s, func() {
+			if pump.Next() {
+				out.Next(tick)
+				tick++
+				timer.Set(d - (sched.Now()-start)%d)
+			}
+		})
+		timer.Set(d)
+	})
+}
+
+func (o Observable[T]) into(s *engine.Scope, out engine.Sink[T]) { engine.Source[T](o).Into(s, out) }

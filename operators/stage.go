@@ -1,0 +1,33 @@
+package operators
+
+import (
+	"errors"
+
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// source opens an operator's argument, and refuses the zero Observable.
+func source[T any](fn, arg string, o observable.Observable[T]) engine.Source[T] {
+	return engine.Source[T](o).Must(fn, arg)
+}
+
+func define[T any](start func(*engine.Scope, engine.Sink[T])) observable.Observable[T] {
+	return observable.Observable[T](engine.New(start))
+}
+
+// inline makes an operator that holds nothing back, and passes on its source's
+// end as it is. stage returns, for one subscription, what to do with each value.
+func inline[T, R any](fn string, src observable.Observable[T], stage func(out engine.Sink[R]) func(T)) observable.Observable[R] {
+	in := source(fn, "src", src)
+	return define(func(s *engine.Scope, out engine.Sink[R]) {
+		in.Into(s, engine.Sink[T]{Next: stage(out), End: out.End})
+	})
+}
+
+// isPanic spots a panic that travels as an error, as one that a task got from
+// retry.Do does. It is no more to be caught than a panic in the stream itself.
+func isPanic(err error) bool {
+	_, ok := errors.AsType[*observable.PanicError](err)
+	return ok
+}

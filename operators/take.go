@@ -1,0 +1,43 @@
+package operators
+
+import (
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// Take emits the first n values, then stops src and completes. With n of 0 it
+// never subscribes to src.
+func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
+	check.AtLeast("operators.Take", "n", n, 0)
+	source("operators.Take", "src", src)
+	if n == 0 {
+		return observable.Empty[T]()
+	}
+	return inline("operators.Take", src, func(out engine.Sink[T]) func(T) {
+		left := n
+		return func(v T) {
+			out.Next(v)
+			if left--; left == 0 {
+				out.End(nil)
+			}
+		}
+	})
+}
+
+// TakeUntil completes when signal emits or completes, and fails if signal does.
+// The signal is never paused.
+//
+//	src     -a--b--c--d-
+//	signal  ------x
+//	result  -a--b-|
+//
+// Put next to the source, it is the graceful shutdown: the stages below finish
+// what they hold. For a context, the signal is observable.FromChan(ctx.Done()).
+func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
+	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		stop.Signal(s, out.End)
+		s.InTurn(func() { in.Into(s, out) })
+	})
+}

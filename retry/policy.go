@@ -1,0 +1,149 @@
+package retry
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/check"
+)
+
+// Policy says which failures to retry, how often and how soon. It is an
+// immutable value: each method returns a changed copy, and counters belong to
+// the call or subscription. The zero Policy is MaxRetries(0).
+type Policy struct{ custom *rules }
+
+type rules struct {
+	maxRetries      int
+	retryable       []func(error) bool
+	backoff         backoff.Strategy
+	attemptTimeout  time.Duration
+	maxElapsed      time.Duration
+	maxHint         time.Duration
+	resetAfter      time.Duration
+	resetOnValue    bool
+	retryOnComplete bool
+	budget          *Budget
+	onRetry         []hook
+	onGiveUp        []hook
+}
+
+type hook = func(context.Context, Event)
+
+var defaults = &rules{
+	backoff: backoff.Jitter(backoff.Exponential(100*time.Millisecond, 30*time.Second), 0.5),
+	maxHint: time.Hour,
+}
+
+func (p Policy) rules() *rules {
+	if p.custom == nil {
+		return defaults
+	}
+	return p.custom
+}
+
+func (p Policy) with(change func(*rules)) Policy {
+	r := *p.rules()
+	change(&r)
+	return Policy{&r}
+}
+
+// MaxRetries allows n retries, which makes n+1 attempts.
+func MaxRetries(n int) Policy {
+	check.AtLeast("retry.MaxRetries", "n", n, 0)
+	return Policy{}.with(func(r *rules) { r.maxRetries = n })
+}
+
+// Forever sets no limit on the number of retries.
+func Forever() Policy { return MaxRetries(math.MaxInt) }
+
+// If retries only the errors that retryable accepts; by default that is all of
+// them. Given twice, both must accept. It is asked after every failure, except an
+// attempt's timeout and [ErrCompleted].
+func (p Policy) If(retryable func(error) bool) Policy {
+	check.NotNil("Policy.If", "retryable", retryable != nil)
+	return p.with(func(r *rules) { r.retryable = append(slices.Clip(r.retryable), retryable) })
+}
+
+// WithBackoff sets the delays. The default starts at 100 ms and doubles up to
+// 30 s, and jitter takes up to half off each delay.
+func (p Policy) WithBackoff(s backoff.Strategy) Policy {
+	check.NotNil("Policy.WithBackoff", "s", s != nil)
+	return p.with(func(r *rules) { r.backoff = s })
+}
+
+// WithAttemptTimeout limits each attempt; 0 means no limit. For a task, d is a
+// deadline on its context, and a task that returns success has succeeded even
+// after it. For [Stream] and [Resume], d limits the wait for the attempt's first
+// value. Either failure matches [context.DeadlineExceeded].
+func (p Policy) WithAttemptTimeout(d time.Duration) Policy {
+	check.AtLeast("Policy.WithAttemptTimeout", "d", d, 0)
+	return p.with(func(r *rules) { r.attemptTimeout = d })
+}
+
+// WithMaxElapsed starts no attempt later than d after the first failure; 0
+// means no limit. It does not interrupt an attempt.
+func (p Policy) WithMaxElapsed(d time.Duration) Policy {
+	check.AtLeast("Policy.WithMaxElapsed", "d", d, 0)
+	return p.with(func(r *rules) { r.maxElapsed = d })
+}
+
+// WithResetAfter counts a stream's attempt as a recovery once it has lasted for
+// healthy past its first value; 0 means never. A recovery restarts the count,
+// the backoff and the elapsed time: when that attempt fails, it counts as the first.
+func (p Policy) WithResetAfter(healthy time.Duration) Policy {
+	check.AtLeast("Policy.WithResetAfter", "healthy", healthy, 0)
+	return p.with(func(r *rules) { r.resetAfter = healthy })
+}
+
+// WithResetOnValue counts any value as a recovery. For a server that sends one
+// value and then drops the connection, [Policy.WithResetAfter] is safer.
+func (p Policy) WithResetOnValue() Policy {
+	return p.with(func(r *rules) { r.resetOnValue = true })
+}
+
+// WithRetryOnComplete is for feeds that should never end: a stream's completion
+// becomes a failure, [ErrCompleted].
+func (p Policy) WithRetryOnComplete() Policy {
+	return p.with(func(r *rules) { r.retryOnComplete = true })
+}
+
+// WithMaxHint cuts longer hints from [After] to d. The default is one hour, and
+// 0 ignores hints.
+func (p Policy) WithMaxHint(d time.Duration) Policy {
+	check.AtLeast("Policy.WithMaxHint", "d", d, 0)
+	return p.with(func(r *rules) { r.maxHint = d })
+}
+
+// WithBudget has every retry paid for from b, which other policies may share.
+func (p Policy) WithBudget(b *Budget) Policy {
+	check.NotNil("Policy.WithBudget", "b", b != nil)
+	check.That(b.burst > 0, "Policy.WithBudget", "b does not come from NewBudget")
+	return p.with(func(r *rules) { r.budget = b })
+}
+
+// OnRetry adds a hook that runs before each wait. Hooks run in the order given
+// and may block; the wait starts when they have returned. Calls and items that
+// share the policy run their hooks concurrently.
+func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
+	check.NotNil("Policy.OnRetry", "f", f != nil)
+	return p.with(func(r *rules) { r.onRetry = append(slices.Clip(r.onRetry), f) })
+}
+
+// OnGiveUp adds a hook that runs once, with the final error, before the end is
+// reported. It also runs when the context ends after a failure, and then gets
+// that ended context; but not when downstream merely leaves.
+func (p Policy) OnGiveUp(f func(context.Context, Event)) Policy {
+	check.NotNil("Policy.OnGiveUp", "f", f != nil)
+	return p.with(func(r *rules) { r.onGiveUp = append(slices.Clip(r.onGiveUp), f) })
+}
+
+// Event describes a failure to a hook.
+type Event struct {
+	Attempt int           // the attempt that failed, from 1
+	Err     error         // its error; for OnGiveUp, the final error
+	Delay   time.Duration // the wait that follows; 0 for OnGiveUp
+	Elapsed time.Duration // since the first failure
+}

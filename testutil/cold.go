@@ -1,0 +1,117 @@
+package testutil
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// Source is a scripted stream that notes its subscriptions.
+type Source[T any] struct {
+	harness *Harness
+	script  []Event[T]
+
+	mu    sync.Mutex
+	spans []Span
+}
+
+// Span is the life of one subscription, in time since the test began.
+type Span struct {
+	From, To time.Duration // To is 0 while Open
+	Open     bool
+}
+
+// Cold returns a source that plays events to each subscriber. Their times count
+// from the subscription, and must not decrease. What falls due while the
+// subscriber is paused waits, in order. With no ending event, it stays open.
+func Cold[T any](h *Harness, events ...Event[T]) *Source[T] {
+	return newSource(h, events, caller())
+}
+
+func newSource[T any](h *Harness, events []Event[T], origin string) *Source[T] {
+	check.NotNil("testutil.Cold", "h", h != nil)
+	var previous time.Duration
+	for i, e := range events {
+		if e.At < previous {
+			panic(fmt.Sprintf("testutil.Cold: events[%d] is at %v, before %v", i, e.At, previous))
+		}
+		check.That(!e.Done && e.Err == nil || i == len(events)-1, "testutil.Cold", "events go on after the end")
+		previous = e.At
+	}
+	s := &Source[T]{harness: h, script: slices.Clone(events)}
+	h.addClue(func() string { return s.clue(origin) })
+	return s
+}
+
+// Observable returns the stream.
+func (s *Source[T]) Observable() observable.Observable[T] {
+	return observable.Observable[T](engine.New(s.play))
+}
+
+// Subscriptions returns the span of each subscription so far, oldest first.
+func (s *Source[T]) Subscriptions() []Span {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.spans)
+}
+
+func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
+	if scope.Scheduler() != sched.Scheduler(s.harness.clock) {
+		s.harness.t.Error("testutil: a Cold source was subscribed to with a context that does not come from its harness's Context")
+	}
+	scope.OnStop(s.open())
+	var pump engine.Pump
+	played, due := 0, 0
+	pump.Init(scope, func() {
+		for played < due && pump.Next() {
+			e := s.script[played]
+			if played++; e.Done || e.Err != nil {
+				out.End(e.Err)
+			} else {
+				out.Next(e.Value)
+			}
+		}
+	})
+	// A timer only moves the script on by one, so a shuffle cannot reorder it.
+	moveOn := func() {
+		due++
+		pump.Wake()
+	}
+	for _, e := range s.script {
+		scope.NewTimer(moveOn).Set(e.At)
+	}
+}
+
+// open notes a subscription, and returns the function that notes its end.
+func (s *Source[T]) open() func() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := len(s.spans)
+	s.spans = append(s.spans, Span{From: s.harness.Elapsed(), Open: true})
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.spans[i].To, s.spans[i].Open = s.harness.Elapsed(), false
+	}
+}
+
+func (s *Source[T]) clue(origin string) string {
+	spans := s.Subscriptions()
+	if len(spans) == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("the source made at %s has had %d subscription(s)", origin, len(spans))
+	if i := slices.IndexFunc(spans, func(span Span) bool { return span.Open }); i >= 0 {
+		text += fmt.Sprintf("; the one from %v is still open", spans[i].From)
+		if n := len(s.script); n == 0 || !s.script[n-1].Done {
+			text += ", and its script has no end"
+		}
+	}
+	return text
+}

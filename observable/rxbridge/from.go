@@ -1,0 +1,100 @@
+// Package rxbridge converts between Rebound's observables and RxGo's.
+package rxbridge
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/reactivex/rxgo/v2"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// ErrReused is the failure when a factory returns the same observable twice
+// running. No policy retries it.
+var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo observable again; build a new one in each call")
+
+// From makes a typed stream of the RxGo chain that build returns. It takes a
+// factory, which it calls for each subscription, because most RxGo observables
+// can be observed only once: a second time, they look complete or they panic.
+//
+// The first error item ends the stream, and so does an item that is not a T.
+//
+// RxGo's goroutines are its own. When the stream ends, From cancels the context
+// that it gave to build and to Observe, and discards up to 1,024 items that are
+// ready, to free their senders. So pass the context to each RxGo stage, and read
+// a channel that outlives the subscription with [observable.FromChan] instead.
+func From[T any](build func(context.Context) rxgo.Observable) observable.Observable[T] {
+	check.NotNil("rxbridge.From", "build", build != nil)
+	var previous atomic.Pointer[rxgo.Observable]
+	return observable.Create(func(ctx context.Context, emit func(T) error) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		chain := build(ctx)
+		check.NotNil("rxbridge.From", "the result of build", chain != nil)
+		if last := previous.Swap(&chain); last != nil && reflect.ValueOf(chain).Comparable() && *last == chain {
+			return ErrReused
+		}
+		items := chain.Observe(rxgo.WithContext(ctx))
+		err := forward(ctx, items, emit)
+		cancel()
+		drain(sched.From(ctx), items)
+		return err
+	})
+}
+
+func forward[T any](ctx context.Context, items <-chan rxgo.Item, emit func(T) error) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case item, open := <-items:
+			if !open {
+				return ctx.Err()
+			}
+			v, err := valueOf[T](item)
+			if err == nil {
+				err = emit(v)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func valueOf[T any](item rxgo.Item) (T, error) {
+	v, ok := item.V.(T)
+	if item.E != nil || ok || item.V == nil && any(v) == nil {
+		return v, item.E
+	}
+	return v, fmt.Errorf("rxbridge: got an item of type %T, want %v", item.V, reflect.TypeFor[T]())
+}
+
+// drain cannot wait for the channel to close: rxgo.Range, once cancelled, never closes it.
+func drain(clock sched.Scheduler, items <-chan rxgo.Item) {
+	const maxItems, maxMisses = 1024, 32
+	for taken, misses := 0, 0; taken < maxItems && misses < maxMisses; {
+		select {
+		case _, open := <-items:
+			if !open {
+				return
+			}
+			taken, misses = taken+1, 0
+		default:
+			misses++
+			letOthersRun(clock)
+		}
+	}
+}
+
+func letOthersRun(clock sched.Scheduler) {
+	runtime.Gosched()
+	clock.Rejoin(clock.Ticket())
+}

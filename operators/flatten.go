@@ -7,10 +7,6 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// readAhead is how many values an operator takes from a source before it has a
-// use for them.
-const readAhead = 128
-
 // MergeMap subscribes to f of each value, at most n at once, and emits what they
 // emit as it comes. It reads up to 128 values ahead.
 //
@@ -24,6 +20,21 @@ const readAhead = 128
 func MergeMap[T, R any](src observable.Observable[T], n int, f func(T) observable.Observable[R]) observable.Observable[R] {
 	check.AtLeast("operators.MergeMap", "n", n, 1)
 	return mergeMap("operators.MergeMap", src, n, f)
+}
+
+// ConcatMap is [MergeMap] with one inner stream at a time, so it keeps the order.
+//
+//	src     -a-b----|
+//	f(a)     --1-2|
+//	f(b)          --3|
+//	result  ---1-2--3|
+func ConcatMap[T, R any](src observable.Observable[T], f func(T) observable.Observable[R]) observable.Observable[R] {
+	return mergeMap("operators.ConcatMap", src, 1, f)
+}
+
+// Flatten emits the elements of each slice in turn. It undoes [Batch].
+func Flatten[T any](src observable.Observable[[]T]) observable.Observable[T] {
+	return mergeMap("operators.Flatten", src, 1, observable.FromSlice[T])
 }
 
 func mergeMap[T, R any](fn string, src observable.Observable[T], n int, f func(T) observable.Observable[R]) observable.Observable[R] {

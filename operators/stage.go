@@ -7,6 +7,10 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
+// readAhead is how many values an operator takes from a source before it has a
+// use for them.
+const readAhead = 128
+
 // source opens an operator's argument, and refuses the zero Observable.
 func source[T any](fn, arg string, o observable.Observable[T]) engine.Source[T] {
 	return engine.Source[T](o).Must(fn, arg)
@@ -25,9 +29,34 @@ func inline[T, R any](fn string, src observable.Observable[T], stage func(out en
 	})
 }
 
+// conclude passes on a source's error at once, and its completion behind some last values.
+func conclude[T any](s *engine.Scope, out engine.Sink[T], err error, last ...T) {
+	if err != nil || len(last) == 0 {
+		out.End(err)
+		return
+	}
+	engine.Source[T](observable.FromSlice(last)).Into(s, out)
+}
+
 // isPanic spots a panic that travels as an error, as one that a task got from
 // retry.Do does. It is no more to be caught than a panic in the stream itself.
 func isPanic(err error) bool {
 	_, ok := errors.AsType[*observable.PanicError](err)
 	return ok
+}
+
+// latest is the newest value of a source, if it has had one.
+type latest[T any] struct {
+	value T
+	ok    bool
+}
+
+func (l *latest[T]) set(v T) { l.value, l.ok = v, true }
+
+// flush hands the value, if there is one, to next, and forgets it.
+func (l *latest[T]) flush(next func(T)) {
+	if was := *l; was.ok {
+		*l = latest[T]{}
+		next(was.value)
+	}
 }

@@ -41,3 +41,36 @@ func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observa
 		s.InTurn(func() { in.Into(s, out) })
 	})
 }
+
+// TakeWhile emits values until f rejects one, and then completes without it.
+func TakeWhile[T any](src observable.Observable[T], f func(T) bool) observable.Observable[T] {
+	check.NotNil("operators.TakeWhile", "f", f != nil)
+	return inline("operators.TakeWhile", src, func(out engine.Sink[T]) func(T) {
+		return func(v T) {
+			if f(v) {
+				out.Next(v)
+			} else {
+				out.End(nil)
+			}
+		}
+	})
+}
+
+// TakeLast emits the last n values when src completes. An error discards them.
+// With n of 0 it never subscribes to src.
+func TakeLast[T any](src observable.Observable[T], n int) observable.Observable[T] {
+	in := source("operators.TakeLast", "src", src)
+	check.AtLeast("operators.TakeLast", "n", n, 0)
+	if n == 0 {
+		return observable.Empty[T]()
+	}
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		var last []T
+		in.Attach(s.Child(), func(v T) {
+			if len(last) == n {
+				last = last[1:]
+			}
+			last = append(last, v)
+		}, func(err error) { conclude(s, out, err, last...) })
+	})
+}

@@ -38,3 +38,40 @@ func Tap[T any](src observable.Observable[T], f func(T)) observable.Observable[T
 		}
 	})
 }
+
+// Scan folds each value into an accumulator, and emits every step. All
+// subscriptions start from the same seed, so make a map or slice inside
+// observable.Defer if f changes it.
+func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
+	check.NotNil("operators.Scan", "f", f != nil)
+	return inline("operators.Scan", src, func(out engine.Sink[A]) func(T) {
+		acc := seed
+		return func(v T) {
+			acc = f(acc, v)
+			out.Next(acc)
+		}
+	})
+}
+
+// Reduce is [Scan] that emits only the result, when src completes. For an empty
+// source that is seed.
+func Reduce[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
+	in := source("operators.Reduce", "src", src)
+	check.NotNil("operators.Reduce", "f", f != nil)
+	return define(func(s *engine.Scope, out engine.Sink[A]) {
+		acc := seed
+		in.Attach(s.Child(), func(v T) { acc = f(acc, v) }, func(err error) { conclude(s, out, err, acc) })
+	})
+}
+
+// DefaultIfEmpty emits value if src completes without one.
+func DefaultIfEmpty[T any](src observable.Observable[T], value T) observable.Observable[T] {
+	in := source("operators.DefaultIfEmpty", "src", src)
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		fallback := []T{value}
+		in.Attach(s.Child(), func(v T) {
+			fallback = nil
+			out.Next(v)
+		}, func(err error) { conclude(s, out, err, fallback...) })
+	})
+}

@@ -26,7 +26,7 @@ func Record[T any](h *Harness, src observable.Observable[T]) *Recorder[T] {
 	check.NotNil("testutil.Record", "h", h != nil)
 	r := &Recorder[T]{harness: h}
 	var start func()
-	r.sub, start = engine.Pausable(h.ctx, engine.Source[T](src).Must("testutil.Record", "src"),
+	r.sub, start = engine.Prepare(h.ctx, engine.Source[T](src).Must("testutil.Record", "src"),
 		func(v T) { r.note(Event[T]{Value: v}) },
 		func(err error) { r.note(Event[T]{Err: err, Done: true}) })
 	start()

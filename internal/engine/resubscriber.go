@@ -60,7 +60,7 @@ func (r *Resubscriber[T]) End(err error) {
 	}
 	r.ending = err
 	attempt.Stop()
-	if attempt.busy > 0 {
+	if attempt.Busy() {
 		attempt.Close(func(error) { r.settle() })
 	} else {
 		r.settle()

@@ -71,6 +71,12 @@ func (s *Scope) Stop() {
 // Stopped reports whether s has stopped, or is about to be cancelled.
 func (s *Scope) Stopped() bool { return s.stopped || s.sub.cancelled.Load() }
 
+// Busy reports whether goroutines started under s have yet to return.
+func (s *Scope) Busy() bool { return s.busy > 0 }
+
+// SharesQueue tells any goroutine whether two scopes belong to one subscription.
+func (s *Scope) SharesQueue(other *Scope) bool { return s.sub == other.sub }
+
 // Context returns the context from which the scope's tasks derive theirs.
 func (s *Scope) Context() context.Context { return s.ctx }
 

@@ -37,9 +37,9 @@ func Subscribe[T any](ctx context.Context, src Source[T], next func(T)) *Subscri
 	return u
 }
 
-// Pausable returns a subscription on which SetPaused works, and a function
-// that starts it. onEnd runs on the queue just before Done closes.
-func Pausable[T any](ctx context.Context, src Source[T], next func(T), onEnd func(error)) (*Subscription, func()) {
+// Prepare returns a subscription on which Regulate works, and a function that
+// starts it. onEnd runs on the queue just before Done closes.
+func Prepare[T any](ctx context.Context, src Source[T], next func(T), onEnd func(error)) (*Subscription, func()) {
 	u := open(ctx)
 	u.root.gate = &gate{}
 	u.onEnd = onEnd

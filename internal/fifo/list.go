@@ -1,5 +1,7 @@
 package fifo
 
+import "iter"
+
 // List is a queue whose members can leave from the middle. Each member brings
 // its own Link, so joining allocates nothing. The zero List is empty.
 type List[T any] struct{ front, back *Link[T] }
@@ -33,6 +35,17 @@ func (l *List[T]) Pop() T {
 	k := l.front
 	k.Remove()
 	return k.Value
+}
+
+// All visits the members, oldest first. The list must not change meanwhile.
+func (l *List[T]) All() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for k := l.front; k != nil; k = k.next {
+			if !yield(k.Value) {
+				return
+			}
+		}
+	}
 }
 
 // Linked reports whether k is in a list.

@@ -1,0 +1,56 @@
+package observable
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/hub"
+)
+
+// ErrClosed is what [Subject.Publish] returns once the subject has ended.
+var ErrClosed = errors.New("observable: the subject has ended")
+
+// Subject is a hot source: each subscriber gets the values that are published
+// while it is subscribed, and all get them in the same order. The zero Subject
+// is ready for use. Its methods suit any goroutine, and run no subscriber's code.
+//
+// A subscriber may fall 64 values behind; then Publish waits for it. Put
+// operators.KeepLatest in front of one that should lose values instead.
+type Subject[T any] struct{ hub hub.Hub[T] }
+
+// Observable returns the stream. A subscriber counts as soon as Subscribe
+// returns, unless its pipeline reaches the subject only later, as through
+// [Defer]. One that comes after the end gets just the end.
+func (s *Subject[T]) Observable() Observable[T] { return define(s.hub.Join) }
+
+// Publish gives v to every subscriber, waiting until each has room. If it
+// returns an error, because ctx or the subject has ended, none got v.
+func (s *Subject[T]) Publish(ctx context.Context, v T) error {
+	check.NotNil("Subject.Publish", "ctx", ctx != nil)
+	for ctx.Err() == nil {
+		room, ended := s.hub.Offer(v)
+		if ended {
+			return ErrClosed
+		}
+		if room == nil {
+			return nil
+		}
+		select {
+		case <-room:
+		case <-ctx.Done():
+		}
+	}
+	return fault.Cause(ctx)
+}
+
+// Complete ends the stream, behind the values already published. Only the first
+// Complete or Fail counts.
+func (s *Subject[T]) Complete() { s.hub.End(nil) }
+
+// Fail is [Subject.Complete] with an error.
+func (s *Subject[T]) Fail(err error) {
+	check.NotNil("Subject.Fail", "err", err != nil)
+	s.hub.End(err)
+}

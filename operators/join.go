@@ -1,0 +1,123 @@
+package operators
+
+import (
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// Concat subscribes to each source when the one before has completed.
+//
+//	first   -a-b|
+//	second      --c|
+//	result  -a-b--c|
+func Concat[T any](sources ...observable.Observable[T]) observable.Observable[T] {
+	ins := each("operators.Concat", sources)
+	return sequence(len(ins), func(i int) engine.Source[T] { return ins[i] })
+}
+
+// Repeat subscribes to src again each time it completes, for times
+// subscriptions in all. An error ends it.
+func Repeat[T any](src observable.Observable[T], times int) observable.Observable[T] {
+	in := source("operators.Repeat", "src", src)
+	check.AtLeast("operators.Repeat", "times", times, 0)
+	return sequence(times, func(int) engine.Source[T] { return in })
+}
+
+func sequence[T any](n int, nth func(int) engine.Source[T]) observable.Observable[T] {
+	if n == 0 {
+		return observable.Empty[T]()
+	}
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		started, ended, looping := 0, 0, false
+		var advance func()
+		onEnd := func(err error) {
+			if err != nil {
+				out.End(err)
+			} else if ended++; !looping {
+				advance()
+			}
+		}
+		// A source that ends at once returns to this loop, so the stack stays flat.
+		advance = func() {
+			for looping = true; started == ended && !s.Stopped(); {
+				if started++; started == n {
+					// The last one takes over the scope, so a stream that
+					// ends by concatenating itself does not grow.
+					nth(n-1).Into(s, out)
+				} else {
+					nth(started-1).Attach(s.Child(), out.Next, onEnd)
+				}
+			}
+			looping = false
+		}
+		advance()
+	})
+}
+
+// Merge emits the values of all sources as they come. It completes when all
+// have, and fails when one does.
+//
+//	first   -a---b|
+//	second  ---c---d|
+//	result  -a-c-b-d|
+func Merge[T any](sources ...observable.Observable[T]) observable.Observable[T] {
+	ins := each("operators.Merge", sources)
+	if len(ins) == 0 {
+		return observable.Empty[T]()
+	}
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		end := afterAll(len(ins), out.End)
+		for _, in := range ins {
+			in.Attach(s.Child(), out.Next, end)
+		}
+	})
+}
+
+// Race follows the first source to emit or to end, and cancels the others. With
+// no sources it completes.
+//
+//	first   ---a-b|
+//	second  -c---d-|
+//	result  -c---d-|
+func Race[T any](sources ...observable.Observable[T]) observable.Observable[T] {
+	ins := each("operators.Race", sources)
+	if len(ins) == 0 {
+		return observable.Empty[T]()
+	}
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		rivals := make([]*engine.Scope, len(ins))
+		for i := range rivals {
+			rivals[i] = s.Child()
+		}
+		for i, mine := range rivals {
+			next := func(v T) {
+				for _, rival := range rivals {
+					if rival != mine {
+						rival.Stop()
+					}
+				}
+				rivals = nil
+				out.Next(v)
+			}
+			mine.InTurn(func() { ins[i].Attach(mine, next, out.End) })
+		}
+	})
+}
+
+func each[T any](fn string, sources []observable.Observable[T]) []engine.Source[T] {
+	ins := make([]engine.Source[T], len(sources))
+	for i, src := range sources {
+		ins[i] = source(fn, "one of sources", src)
+	}
+	return ins
+}
+
+// afterAll returns an end for n sources: it passes on the first error, or the last completion.
+func afterAll(n int, end func(error)) func(error) {
+	return func(err error) {
+		if n--; err != nil || n == 0 {
+			end(err)
+		}
+	}
+}

@@ -1,0 +1,23 @@
+package operators
+
+import (
+	"github.com/rebound-go/rebound/internal/hub"
+	"github.com/rebound-go/rebound/observable"
+)
+
+// Share lets several subscribers use one subscription to src, such as one
+// retried connection. It opens with the first subscriber and closes after the
+// last, whose end is reported once it has closed. After that, or after src has
+// ended, the next subscriber opens it anew; two connections never overlap.
+//
+//	src     -a-b-c-d-
+//	first   -a-b-!
+//	second     ^-c-d-
+//
+// A subscriber gets the values from the moment it joins. It may fall 64 values
+// behind; then src is paused for all. Put [KeepLatest] in front of one that
+// should lose values instead. src sees the values of the first subscriber's
+// context, but nobody's cancellation or deadline.
+func Share[T any](src observable.Observable[T]) observable.Observable[T] {
+	return observable.Observable[T](hub.Share(source("operators.Share", "src", src)))
+}

@@ -93,7 +93,7 @@ func (s *series) decideAndAnnounce(ctx context.Context, clock sched.Scheduler, f
 	if hooks := s.announce(v); hooks != nil {
 		_ = hooks(ctx)
 		if ctx.Err() == nil {
-			v = s.confirm(ctx, v, forCaller)
+			v, _ = s.confirm(ctx, v, forCaller)
 		}
 	}
 	return v

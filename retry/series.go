@@ -69,11 +69,13 @@ func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m
 }
 
 // confirm looks at the limits on time again, after hooks that took some.
-func (s *series) confirm(ctx context.Context, v verdict, m mode) verdict {
-	if err := s.tooLate(ctx, s.elapsed(), v.delay, m); err != nil {
-		return verdict{err: err}
+func (s *series) confirm(ctx context.Context, v verdict, m mode) (_ verdict, changed bool) {
+	if v.err == nil {
+		if err := s.tooLate(ctx, s.elapsed(), v.delay, m); err != nil {
+			return verdict{err: err}, true
+		}
 	}
-	return v
+	return v, false
 }
 
 // cancelled takes the end of ctx, and what the attempt that it interrupted

@@ -118,13 +118,11 @@ func (r *stream[T]) announce(v verdict) {
 	interlude := r.loop.Interlude()
 	interlude.Go(hooks, func(error) {
 		interlude.Stop()
-		if !r.gaveUp {
-			if late := r.series.confirm(r.scope.Context(), v, forCaller); late.err != nil {
-				r.announce(late)
-				return
-			}
+		if late, changed := r.series.confirm(r.scope.Context(), v, forCaller); changed {
+			r.announce(late)
+		} else {
+			r.carryOut(v)
 		}
-		r.carryOut(v)
 	})
 }
 

@@ -25,9 +25,18 @@ func (s *Scope) Start(ctx context.Context, w Work) {
 	s.sub.sched.Go(t.perform)
 }
 
-// Go is Start for the usual case: done is called only while s lasts, and a
-// panic ends the subscription.
+// Go is Start for the usual case: a panic ends the subscription, and done is
+// called only while s lasts.
 func (s *Scope) Go(do func(context.Context) error, done func(error)) {
+	s.Always(do, func(err error) {
+		if !s.Stopped() {
+			done(err)
+		}
+	})
+}
+
+// Always is Go with a done that is called even if s has stopped.
+func (s *Scope) Always(do func(context.Context) error, done func(error)) {
 	s.Start(s.ctx, &funcWork{s, do, done})
 }
 
@@ -48,7 +57,7 @@ func (w *funcWork) Do(ctx context.Context) error { return w.do(ctx) }
 func (w *funcWork) Done(err error, panicked bool) {
 	if panicked {
 		w.scope.Panic(err)
-	} else if !w.scope.Stopped() {
+	} else {
 		w.done(err)
 	}
 }

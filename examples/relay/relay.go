@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/httpretry"
+)
+
+// attemptTimeout is a variable so that a test need not wait it out.
+var attemptTimeout = 10 * time.Second
+
+// relay is the pipeline: lines → attempts → results → progress.
+func relay(ctx context.Context, opts options, input io.Reader, books *ledger) error {
+	policy := retry.MaxRetries(opts.retries).
+		WithAttemptTimeout(attemptTimeout).
+		WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 500, Ratio: 0.2, PerSecond: 100}))
+	if opts.showRetries {
+		policy = policy.OnRetry(func(_ context.Context, e retry.Event) {
+			books.say(fmt.Sprintf("attempt %d: %v; retrying in %v", e.Attempt, e.Err, e.Delay.Round(time.Millisecond)))
+		})
+	}
+
+	to := newEndpoint(opts.to, opts.workers)
+	defer to.client.CloseIdleConnections()
+
+	results := retry.Each(readLines(ctx, input, books), policy, retry.EachOptions[line]{
+		Workers:    opts.workers,
+		Key:        byField(opts.key),
+		DeadLetter: func(_ context.Context, l line, err error) error { return books.fail(l, err) },
+	}, func(ctx context.Context, l line) (struct{}, error) {
+		if retry.AttemptFrom(ctx).Number > 1 {
+			books.retried()
+		}
+		err := to.post(ctx, l)
+		if err == nil {
+			books.delivered(l) // Here, because Ctrl-C discards results.
+		}
+		return struct{}{}, err
+	})
+
+	progress := operators.Sample(results, 100*time.Millisecond)
+	return progress.ForEach(ctx, func(retry.Result[line, struct{}]) error {
+		books.showProgress()
+		return nil
+	})
+}
+
+// byField returns a key function for the named field. A line without that field
+// gets a key of its own, and so waits for no other.
+func byField(name string) func(line) string {
+	if name == "" {
+		return nil
+	}
+	return func(l line) string {
+		var fields map[string]json.RawMessage
+		if json.Unmarshal(l.text, &fields) != nil || fields[name] == nil {
+			return fmt.Sprint("line ", l.number)
+		}
+		var text string
+		if json.Unmarshal(fields[name], &text) == nil {
+			return "=" + text
+		}
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, fields[name]) // It has just been parsed.
+		return "=" + compact.String()
+	}
+}
+
+type endpoint struct {
+	url    string
+	run    string // sets this run's idempotency keys apart from those of others
+	client *http.Client
+}
+
+func newEndpoint(url string, workers int) endpoint {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = workers, workers
+	return endpoint{url, rand.Text(), &http.Client{
+		Transport: transport,
+		// Following a redirect can turn the POST into a GET, whose 200 looks like a delivery.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// post makes one attempt.
+func (e endpoint) post(ctx context.Context, l line) error {
+	if err := json.Unmarshal(l.text, new(json.RawMessage)); err != nil {
+		return retry.Permanent(fmt.Errorf("not JSON: %w", err))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(l.text))
+	if err != nil {
+		return retry.Permanent(err)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Idempotency-Key", fmt.Sprintf("%s-%d", e.run, l.number))
+	resp, err := e.client.Do(req)
+	if err != nil {
+		return err
+	}
+	// Reading a little of the body keeps the connection for the next line.
+	defer time.AfterFunc(100*time.Millisecond, cancel).Stop()
+	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10)
+	_ = resp.Body.Close()
+	return httpretry.Check(resp)
+}

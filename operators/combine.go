@@ -8,7 +8,7 @@ import (
 )
 
 // Zip emits f of the first values of a and b, then of the second values, and so
-// on. It reads up to 128 values ahead on the faster side, and completes when a
+// on. It reads up to 64 values ahead on the faster side, and completes when a
 // source that has completed has none left.
 //
 //	a       -1-2|

@@ -8,7 +8,7 @@ import (
 )
 
 // MergeMap subscribes to f of each value, at most n at once, and emits what they
-// emit as it comes. It reads up to 128 values ahead.
+// emit as it comes. It reads up to 64 values ahead.
 //
 //	src     -a---b------|
 //	f(a)     --1---2|

@@ -18,7 +18,7 @@ var ErrTooManyGroups = errors.New("operators: too many open groups")
 const errGroupTaken = fault.Misuse("operators.GroupBy: a group takes one subscriber at a time, in the stream that f returns")
 
 // GroupBy splits src by key, passes each key's stream through f, and merges the
-// results. It reads up to 128 values ahead of the groups.
+// results. It reads up to 64 values ahead of the groups.
 //
 //	src     -a1-b1-a2-b2|
 //	group a  1-----2----|

@@ -9,7 +9,7 @@ import (
 
 // readAhead is how many values an operator takes from a source before it has a
 // use for them.
-const readAhead = 128
+const readAhead = 64
 
 // source opens an operator's argument, and refuses the zero Observable.
 func source[T any](fn, arg string, o observable.Observable[T]) engine.Source[T] {

@@ -1,0 +1,8 @@
+// Package conformance holds only tests: random pipelines over int, each with the
+// result that RxJS 7.8.2 gave in virtual time. Where Rebound departs from RxJS on
+// purpose (a source's error waits for accepted work, and a signal that completes
+// fires), the cases follow Rebound.
+//
+// The files in testdata have one case a line. Times are milliseconds, and no two
+// timers of a case are due at one instant. The types in the test give the fields.
+package conformance

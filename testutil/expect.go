@@ -9,7 +9,7 @@ import (
 	"github.com/rebound-go/rebound/internal/marble"
 )
 
-// Expect advances the clock to the diagram's last character, and fails the test
+// Expect advances the clock to the diagram's last instant, and fails the test
 // unless the events so far are those drawn. The notation is that of [Marbles],
 // with times since the test began. A symbol matches a value that prints as that
 // symbol, such as "a" or 7, and "#" matches any error.

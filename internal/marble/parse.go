@@ -31,7 +31,7 @@ type Mark struct {
 // Diagram is a parsed diagram.
 type Diagram struct {
 	Marks []Mark
-	Last  time.Duration // the time of the last character, or the end of a closing duration
+	Last  time.Duration // the last instant that is drawn
 }
 
 // Error is a fault in a diagram.
@@ -137,7 +137,11 @@ func (p *parser) wait(duration string) (cause string) {
 
 func (p *parser) symbol(r rune, column int, rest string) (cause string) {
 	at := p.now
-	p.now, p.Last = at+Frame, at
+	p.now += Frame
+	if p.group != 0 {
+		at = p.groupAt
+	}
+	p.Last = at
 	switch {
 	case r == '-' && p.group != 0:
 		return "time cannot pass inside a group"
@@ -153,9 +157,6 @@ func (p *parser) symbol(r rune, column int, rest string) (cause string) {
 	case someDuration.MatchString(rest):
 		return "a duration needs a space on each side"
 	default:
-		if p.group != 0 {
-			at = p.groupAt
-		}
 		p.Marks = append(p.Marks, Mark{at, r, column})
 		cause, p.previous = p.refuse(r, p.previous), r
 	}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestEveryEventArrivesOnceInOrder(t *testing.T) {
+	server := droppingServer(0)
+	defer server.Close()
+	stop := make(chan struct{})
+	var logged strings.Builder
+	seen := 0
+	err := follow(server.URL, stop, slog.New(slog.NewTextHandler(&logged, nil))).ForEach(t.Context(), func(batch []event) error {
+		for _, e := range batch {
+			seen++
+			require.Equal(t, event{strconv.Itoa(seen), fmt.Sprint("reading ", seen)}, e)
+			if seen == 200 {
+				close(stop)
+			}
+		}
+		return nil
+	})
+	require.NoError(t, err, "a graceful shutdown is a completion")
+	assert.GreaterOrEqual(t, seen, 200)
+	for _, failure := range []string{"the stream completed", "unexpected EOF", "503"} {
+		assert.Contains(t, logged.String(), failure)
+	}
+}

@@ -1,0 +1,78 @@
+package observable_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/testutil"
+)
+
+func TestSubjectServesWhoeverIsSubscribed(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var subject observable.Subject[string]
+		require.NoError(t, subject.Publish(h.Context(), "x"))
+		early := testutil.Record(h, subject.Observable())
+		require.NoError(t, subject.Publish(h.Context(), "a"))
+		late := testutil.Record(h, subject.Observable())
+		require.NoError(t, subject.Publish(h.Context(), "b"))
+		subject.Fail(errBoom)
+		subject.Complete()
+		tooLate := testutil.Record(h, subject.Observable())
+
+		early.Expect("(ab#)")
+		late.Expect("(b#)")
+		tooLate.Expect("#")
+		assert.ErrorIs(t, subject.Publish(h.Context(), "c"), observable.ErrClosed)
+	})
+}
+
+func TestSlowSubscriberHoldsUpPublish(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var subject observable.Subject[int]
+		slow, quick := testutil.Record(h, subject.Observable()), testutil.Record(h, subject.Observable())
+		slow.Pause()
+		ctx, cancel := context.WithTimeout(h.Context(), time.Second)
+		defer cancel()
+		published := 0
+		for subject.Publish(ctx, published) == nil {
+			published++
+		}
+		assert.Equal(t, 64, published)
+		assert.Len(t, quick.Events(), 64, "the value that timed out went to nobody")
+
+		time.AfterFunc(time.Second, slow.Cancel)
+		assert.NoError(t, subject.Publish(h.Context(), 64))
+		assert.Equal(t, 2*time.Second, h.Elapsed())
+	})
+}
+
+func TestSubscribersSeeOneOrder(t *testing.T) {
+	var subject observable.Subject[int]
+	var seen [3][]int
+	var subs []*observable.Subscription
+	for i := range seen {
+		subs = append(subs, subject.Observable().Subscribe(t.Context(), func(v int) { seen[i] = append(seen[i], v) }))
+	}
+	var publishers sync.WaitGroup
+	for p := range 4 {
+		publishers.Go(func() {
+			for v := range 1000 {
+				assert.NoError(t, subject.Publish(t.Context(), 4*v+p))
+			}
+		})
+	}
+	publishers.Wait()
+	subject.Complete()
+	for _, sub := range subs {
+		<-sub.Done()
+	}
+	assert.Len(t, seen[0], 4000)
+	assert.Equal(t, seen[0], seen[1])
+	assert.Equal(t, seen[0], seen[2])
+}

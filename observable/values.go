@@ -72,9 +72,14 @@ func Fail[T any](err error) Observable[T] {
 // State that build declares therefore belongs to one subscription.
 func Defer[T any](build func() Observable[T]) Observable[T] {
 	check.NotNil("observable.Defer", "build", build != nil)
+	start := func(s *engine.Scope, out engine.Sink[T]) {
+		engine.Source[T](build()).Must("observable.Defer", "the result of build").Into(s, out)
+	}
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		s.Soon(func() {
-			engine.Source[T](build()).Must("observable.Defer", "the result of build").Into(s, out)
-		})
+		if s.Spend() {
+			start(s, out)
+		} else {
+			s.Post(func() { start(s, out) })
+		}
 	})
 }

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"context"
 	"errors"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -42,7 +43,9 @@ type signalled[T, U any] struct {
 	last    error
 }
 
-func (r *signalled[T, U]) Begin() { r.loop.Subscribe(r.scope.Context(), r.in, r.out.Next) }
+func (r *signalled[T, U]) Context() context.Context { return r.scope.Context() }
+
+func (r *signalled[T, U]) Begin() { r.loop.Subscribe(r.in, r.out.Next) }
 
 func (r *signalled[T, U]) Ended(err error) {
 	if err == nil || isPanic(err) {

@@ -24,6 +24,14 @@ func AttemptFrom(ctx context.Context) Attempt {
 
 type attemptKey struct{}
 
+// in returns a context in which AttemptFrom gives a.
+func (a Attempt) in(ctx context.Context) context.Context {
+	if a.Number == 1 && ctx.Value(attemptKey{}) == nil {
+		return ctx
+	}
+	return &attemptContext{ctx, a}
+}
+
 // attemptContext is context.WithValue for an Attempt, in one allocation.
 type attemptContext struct {
 	context.Context

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 )
@@ -12,9 +11,9 @@ import (
 // Do calls task until it succeeds or p gives up. Attempts, hooks and waits are
 // all on the caller's goroutine.
 //
-// The task's context is good only until the task returns. A task that returns
-// success has succeeded, even if ctx ended meanwhile. A panic is returned as an
-// [*observable.PanicError].
+// As everywhere, count on the task's context only until the task returns. A task
+// that returns success has succeeded, even if ctx ended meanwhile. A panic is
+// returned as an [*observable.PanicError].
 func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, error)) (T, error) {
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)
@@ -54,19 +53,13 @@ func turn[T any](ctx context.Context, clock sched.Scheduler, s *series, task fun
 }
 
 func try[T any](ctx context.Context, clock sched.Scheduler, s *series, task func(context.Context) (T, error)) (value T, err error) {
-	attempt := &struct {
-		attemptContext
-		life engine.Context
-	}{life: engine.Context{Parent: ctx}}
-	attempt.attemptContext = attemptContext{&attempt.life, s.start()}
 	returned := false
 	defer func() {
-		attempt.life.Cancel()
 		if !returned {
 			err = fault.Recovered(recover())
 		}
 	}()
-	value, err = withTimeout(&attempt.attemptContext, clock, s.rules.attemptTimeout, task)
+	value, err = withTimeout(s.start().in(ctx), clock, s.rules.attemptTimeout, task)
 	returned = true
 	return value, err
 }

@@ -56,7 +56,7 @@ func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T],
 		e := &each[T, R]{
 			EachOptions: opts, rules: p.rules(), handle: handle,
 			scope: s, intake: s.Decoupled(), work: s.Child(), results: engine.NewOutbox(s, out),
-			firstAttempt: &attemptContext{s.Context(), Attempt{Number: 1}},
+			firstAttempt: Attempt{Number: 1}.in(s.Context()),
 			keys:         map[string]*keyLine[T, R]{},
 		}
 		e.handlers.free, e.deadLetters.free = opts.Workers, opts.Workers
@@ -83,6 +83,7 @@ type each[T, R any] struct {
 
 	keys                  map[string]*keyLine[T, R] // only those with an item under way
 	handlers, deadLetters station[T, R]
+	spare                 *item[T, R] // the last to finish, for the next to come
 }
 
 // keyLine holds the items behind the one of their key that is under way.
@@ -106,7 +107,11 @@ func (st *station[T, R]) admit() (*item[T, R], bool) {
 }
 
 func (e *each[T, R]) accept(v T, lane *engine.Scope) {
-	it := &item[T, R]{each: e, lane: lane, series: series{rules: e.rules}}
+	it := e.spare
+	if e.spare = nil; it == nil {
+		it = &item[T, R]{each: e}
+	}
+	it.lane, it.series.rules = lane, e.rules
 	it.result.Input, it.place.Value = v, it
 	line := &e.handlers.line
 	if e.Key != nil {

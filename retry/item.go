@@ -32,7 +32,7 @@ func (it *item[T, R]) attempt() {
 	it.result.Attempts++
 	ctx := it.each.firstAttempt
 	if a := it.series.start(); a.Number > 1 {
-		ctx = &attemptContext{it.lane.Context(), a}
+		ctx = a.in(it.lane.Context())
 	}
 	it.onGoroutine = true
 	it.lane.Start(ctx, it)
@@ -133,7 +133,7 @@ func (it *item[T, R]) expire() {
 func (it *item[T, R]) deadLetter() {
 	e := it.each
 	it.aside(func(ctx context.Context) error {
-		return e.DeadLetter(&attemptContext{ctx, Attempt{it.result.Attempts, it.series.last}}, it.result.Input, it.result.Err)
+		return e.DeadLetter(Attempt{it.result.Attempts, it.series.last}.in(ctx), it.result.Input, it.result.Err)
 	}, func(err error) {
 		e.deadLetters.free++
 		switch {
@@ -147,9 +147,12 @@ func (it *item[T, R]) deadLetter() {
 }
 
 func (it *item[T, R]) finish() {
+	e, result := it.each, it.result
 	it.tie.Remove()
-	it.each.passOn(it.key)
-	it.each.results.Next(it.result)
+	e.passOn(it.key)
+	*it = item[T, R]{each: e}
+	e.spare = it
+	e.results.Next(result)
 }
 
 // aside runs user code other than the handler. Its panic ends the subscription.

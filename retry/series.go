@@ -47,7 +47,7 @@ func (s *series) start() Attempt {
 // decide takes a failure, while ctx lasts, and says what follows.
 func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m mode) verdict {
 	before := s.last
-	elapsed := s.record(err)
+	s.record(err)
 	var found marks
 	found.read(err, false)
 	switch {
@@ -59,7 +59,7 @@ func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m
 		return verdict{err: s.limit(ErrExhausted)}
 	}
 	delay := s.delay(clock, found.hint)
-	if err := s.tooLate(ctx, elapsed, delay, m); err != nil {
+	if err := s.tooLate(ctx, delay, m); err != nil {
 		return verdict{err: err}
 	}
 	if m == forCaller && s.rules.budget != nil && !s.rules.budget.take() {
@@ -71,7 +71,7 @@ func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m
 // confirm looks at the limits on time again, after hooks that took some.
 func (s *series) confirm(ctx context.Context, v verdict, m mode) (_ verdict, changed bool) {
 	if v.err == nil {
-		if err := s.tooLate(ctx, s.elapsed(), v.delay, m); err != nil {
+		if err := s.tooLate(ctx, v.delay, m); err != nil {
 			return verdict{err: err}, true
 		}
 	}
@@ -90,14 +90,12 @@ func (s *series) cancelled(ctx context.Context, cause, late error) error {
 	return spend(s.last)
 }
 
-func (s *series) record(err error) (elapsed time.Duration) {
-	now := sched.Now()
+func (s *series) record(err error) {
 	if s.failures == 0 {
-		s.since = now
+		s.since = sched.Now()
 	}
 	s.failures++
 	s.last = err
-	return now - s.since
 }
 
 func (s *series) accepts(err error) bool {
@@ -121,8 +119,8 @@ func (s *series) delay(clock sched.Scheduler, hint time.Duration) time.Duration 
 	return max(s.previous, hint)
 }
 
-func (s *series) tooLate(ctx context.Context, elapsed, delay time.Duration, m mode) error {
-	if s.rules.maxElapsed > 0 && delay > s.rules.maxElapsed-elapsed {
+func (s *series) tooLate(ctx context.Context, delay time.Duration, m mode) error {
+	if s.rules.maxElapsed > 0 && delay > s.rules.maxElapsed-s.elapsed() {
 		return s.limit(ErrExhausted)
 	}
 	if m == forCaller {

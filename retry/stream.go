@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"context"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -60,15 +61,18 @@ type stream[T any] struct {
 	timer  *engine.Timer
 	gaveUp bool
 
+	attempt    Attempt
 	watchdog   *engine.Watchdog
 	flowing    bool // this attempt has had a value
 	flowingAt  time.Duration
 	delivering bool // still true after a panic that came from downstream
 }
 
+func (r *stream[T]) Context() context.Context { return r.attempt.in(r.scope.Context()) }
+
 func (r *stream[T]) Begin() {
-	r.flowing, r.watchdog = false, nil
-	attempt := r.loop.Subscribe(&attemptContext{r.scope.Context(), r.series.start()}, r.in, r.next)
+	r.attempt, r.flowing, r.watchdog = r.series.start(), false, nil
+	attempt := r.loop.Subscribe(r.in, r.next)
 	if limit := r.series.rules.attemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
 		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&timeoutError{limit: limit}) })
 	}

@@ -31,8 +31,10 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 		if ctx.Err() == nil && !yield(v) {
 			return nil
 		}
-		if u.post(c) {
-			u.work(puller)
+		if u.tryAcquire() {
+			c.pullHere()
+		} else {
+			u.deliver(c, puller)
 		}
 	}
 	<-u.done
@@ -54,6 +56,19 @@ type cursor[T any] struct {
 }
 
 func (c *cursor[T]) run() { c.gate.open() }
+
+// pullHere resumes the source on the consumer's goroutine, which holds the queue.
+func (c *cursor[T]) pullHere() {
+	u, returned := c.sub, false
+	defer u.guard(&returned)
+	u.role = puller
+	u.beginJob()
+	c.gate.open()
+	returned = true
+	if !u.release() {
+		u.work(u.role)
+	}
+}
 
 func (c *cursor[T]) put(v T) {
 	c.gate.set(true)

@@ -29,6 +29,7 @@ type role uint8
 const (
 	owner  role = iota // nothing: it stays until the queue is empty
 	guest              // work of its own, to which it must soon return
+	worker             // an owner that will then do a task, if the queue starts one
 	puller             // a consumer's: an owner until it has a value, then a guest
 )
 
@@ -117,11 +118,18 @@ func (u *Subscription) release() bool {
 }
 
 // work runs the queue, which the caller holds, until it is released or handed on.
-func (u *Subscription) work(as role) {
+// A worker gets back the task that was kept for it.
+func (u *Subscription) work(as role) (kept *task) {
 	returned := false
 	defer u.guard(&returned)
 	u.role = as
-	for visits := 0; !u.release(); {
+	for visits := 0; ; {
+		if kept = u.kept; u.jobs.Len() == 0 {
+			if u.kept = nil; u.release() {
+				break
+			}
+			u.kept = kept
+		}
 		if u.role == guest {
 			if visits++; u.gaveWay || visits > guestJobs {
 				u.handOn()
@@ -132,9 +140,16 @@ func (u *Subscription) work(as role) {
 		if u.state.Load()&hasMail != 0 {
 			u.collectMail()
 		}
-		u.jobs.Pop().run()
+		j := u.jobs.Pop()
+		// A finished task often lets its source take one more value. Anything
+		// else may be long, and the kept task must not wait for it.
+		if _, resumes := j.(*gate); !resumes {
+			u.launchKept()
+		}
+		j.run()
 	}
 	returned = true
+	return kept
 }
 
 // beginJob lets the outside world in between two jobs.
@@ -151,6 +166,7 @@ func (u *Subscription) beginJob() {
 func (u *Subscription) guard(returned *bool) {
 	if !*returned {
 		u.panicked(fault.Recovered(recover()))
+		u.launchKept()
 		u.handOn()
 	}
 }

@@ -2,9 +2,11 @@ package engine
 
 import "context"
 
-// Retrier decides for a Resubscriber. Its methods run on the queue, when the
-// attempt's goroutines have returned, and may run user code.
+// Retrier decides for a Resubscriber. It hears of an attempt's end when the
+// attempt's goroutines have returned, and may then run user code.
 type Retrier interface {
+	// Context returns the context for the running attempt's tasks.
+	Context() context.Context
 	// Begin calls Subscribe for the next attempt.
 	Begin()
 	// Ended hears how an attempt ended. It calls Again, now or later, or ends the stream.
@@ -38,10 +40,10 @@ func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
 	s.Own(&r.tie, r)
 }
 
-// Subscribe starts an attempt whose tasks see ctx, and returns its scope.
-func (r *Resubscriber[T]) Subscribe(ctx context.Context, src Source[T], next func(T)) *Scope {
-	attempt, u := r.scope.Child(), r.scope.sub
-	attempt.ctx = ctx
+// Subscribe starts an attempt, and returns its scope.
+func (r *Resubscriber[T]) Subscribe(src Source[T], next func(T)) *Scope {
+	s, u := r.scope, r.scope.sub
+	attempt := &Scope{sub: u, gate: s.gate, parent: s, origin: r.retrier, stopped: s.stopped}
 	r.attempt, r.latest = attempt, attempt
 	if !attempt.Stopped() {
 		outer := u.current
@@ -89,7 +91,10 @@ func (r *Resubscriber[T]) Interlude() *Scope {
 // Stop implements Stopper.
 func (r *Resubscriber[T]) Stop() {
 	u := r.scope.sub
-	if r.latest == nil || r.scope.Cause() == nil {
+	if r.attempt == nil {
+		return
+	}
+	if r.attempt.Stop(); r.scope.Cause() == nil {
 		return
 	}
 	r.latest.Close(func(late error) {

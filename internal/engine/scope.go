@@ -15,11 +15,14 @@ type Scope struct {
 	stopped bool
 	busy    int32 // goroutines and holds in this subtree
 	parent  *Scope
-	ctx     context.Context
+	origin  origin
 	owned   fifo.List[Stopper]
 	place   Tie
 	onIdle  func(error)
 }
+
+// origin supplies a context on demand, so that an attempt with no task builds none.
+type origin interface{ Context() context.Context }
 
 // Stopper is something that ends with a scope. Stop must not run user code.
 type Stopper interface{ Stop() }
@@ -41,7 +44,7 @@ func (s *Scope) Gated() *Scope { return s.adopt(&Scope{gate: &gate{parent: s.gat
 func (s *Scope) Decoupled() *Scope { return s.adopt(&Scope{gate: &gate{}}) }
 
 func (s *Scope) adopt(child *Scope) *Scope {
-	child.sub, child.parent, child.ctx = s.sub, s, s.ctx
+	child.sub, child.parent, child.origin = s.sub, s, s.origin
 	s.Own(&child.place, child)
 	return child
 }
@@ -78,7 +81,7 @@ func (s *Scope) Busy() bool { return s.busy > 0 }
 func (s *Scope) SharesQueue(other *Scope) bool { return s.sub == other.sub }
 
 // Context returns the context from which the scope's tasks derive theirs.
-func (s *Scope) Context() context.Context { return s.ctx }
+func (s *Scope) Context() context.Context { return s.origin.Context() }
 
 // Scheduler returns the subscription's scheduler, to any goroutine.
 func (s *Scope) Scheduler() sched.Scheduler { return s.sub.sched }
@@ -98,14 +101,12 @@ func (s *Scope) Post(f func()) { s.sub.jobs.Push(&scoped{s, f}) }
 // Send is Post for any goroutine. It runs nothing on the caller's.
 func (s *Scope) Send(f func()) { s.sub.send(&scoped{s, f}) }
 
-// Soon calls f now if the job has fuel left, and posts it otherwise.
-func (s *Scope) Soon(f func()) {
-	if s.sub.fuel--; s.sub.fuel >= 0 {
-		f()
-		return
-	}
-	s.sub.gaveWay = true
-	s.Post(f)
+// Spend uses up some of the job's fuel. If there was none, the caller must give
+// way: it returns, and goes on from a Post.
+func (s *Scope) Spend() bool {
+	s.sub.fuel--
+	s.sub.gaveWay = s.sub.gaveWay || s.sub.fuel < 0
+	return s.sub.fuel >= 0
 }
 
 // InTurn calls f now, unless a source has just given way; then f goes after it.

@@ -21,7 +21,7 @@ type Sink[T any] struct {
 
 // New makes a Source that calls start for each subscription. start may run on
 // the goroutine that called Subscribe, so it must reach user code, and the
-// sink, only through a Pump, a Timer, a task or Soon.
+// sink, only through a Pump, a Timer, a task, or after Spend.
 func New[T any](start func(s *Scope, out Sink[T])) Source[T] {
 	return Source[T]{start: start}
 }

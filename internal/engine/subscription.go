@@ -13,9 +13,12 @@ import (
 type Subscription struct {
 	queue
 	cancelled atomic.Bool // Cancel was called, or the context has ended
+	ctx       context.Context
 	root      Scope
 	sched     sched.Scheduler
 	unwatch   func() bool // nil if the context can never end
+	crew      crew
+	kept      *task // for the worker that is running the queue
 
 	current *Scope // the scope whose work is running
 	culprit *Scope // the scope whose work panicked
@@ -48,9 +51,9 @@ func Prepare[T any](ctx context.Context, src Source[T], next func(T), onEnd func
 
 // open returns a subscription whose queue the caller holds.
 func open(ctx context.Context) *Subscription {
-	u := &Subscription{sched: sched.From(ctx), done: make(chan struct{})}
+	u := &Subscription{ctx: ctx, sched: sched.From(ctx), done: make(chan struct{})}
 	u.state.Store(running)
-	u.root = Scope{sub: u, ctx: ctx}
+	u.root = Scope{sub: u, origin: u}
 	if ctx.Done() != nil {
 		u.unwatch = u.sched.OnDone(ctx, func() {
 			u.cancelled.Store(true)
@@ -76,6 +79,9 @@ func wire[T any](u *Subscription, src Source[T], next func(T)) {
 
 // wakeUp does nothing, but cancellation is noticed before every job.
 var wakeUp job = jobFunc(func() {})
+
+// Context returns the context that the subscription was given.
+func (u *Subscription) Context() context.Context { return u.ctx }
 
 // Done closes when the subscription has ended and its goroutines have returned.
 func (u *Subscription) Done() <-chan struct{} { return u.done }
@@ -113,7 +119,7 @@ func (u *Subscription) interject(f func()) {
 }
 
 func (u *Subscription) checkCancelled() {
-	if u.cancelled.Load() || u.unwatch != nil && u.root.ctx.Err() != nil {
+	if u.cancelled.Load() || u.unwatch != nil && u.ctx.Err() != nil {
 		u.abort()
 	}
 }
@@ -122,7 +128,7 @@ func (u *Subscription) abort() {
 	if u.root.stopped {
 		return
 	}
-	if u.cause = fault.Cause(u.root.ctx); u.cause == nil {
+	if u.cause = fault.Cause(u.ctx); u.cause == nil {
 		u.cause = context.Canceled
 	}
 	u.root.Stop()

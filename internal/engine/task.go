@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/sched"
 )
 
 // Work is user code that may block.
@@ -17,15 +18,52 @@ type Work interface {
 
 // Start runs w with a context derived from ctx. If s has stopped, w still runs,
 // with a context that has ended.
+//
+// If the queue is being run by a goroutine that has just finished a task, w may
+// be kept for that goroutine, until the end of the job. So a stage should emit
+// first, and call Start last.
 func (s *Scope) Start(ctx context.Context, w Work) {
-	t := &task{scope: s, work: w, ticket: s.sub.sched.Ticket()}
+	t, u := s.newTask(ctx, w), s.sub
+	if u.role == worker && u.kept == nil {
+		u.kept = t
+	} else {
+		u.launch(t)
+	}
+}
+
+func (s *Scope) newTask(ctx context.Context, w Work) *task {
+	t := &task{scope: s, work: w}
 	t.ctx.Parent = ctx
 	s.hold()
 	s.Own(&t.tie, t)
-	s.sub.sched.Go(t.perform)
+	return t
 }
 
-// Go is Start for the usual case: a panic ends the subscription, and done is
+// launch starts t, behind the task that was being kept.
+func (u *Subscription) launch(t *task) {
+	if _, isReal := u.sched.(sched.Real); isReal {
+		u.launchKept()
+		u.crew.add(t)
+		return
+	}
+	ticket := u.sched.Ticket()
+	u.sched.Go(func() {
+		defer func() {
+			u.sched.Rejoin(ticket)
+			u.deliver(t, owner)
+		}()
+		t.do()
+	})
+}
+
+func (u *Subscription) launchKept() {
+	if t := u.kept; t != nil {
+		u.kept = nil
+		u.crew.add(t)
+	}
+}
+
+// Go is like Start, for the usual case: a panic ends the subscription, and done is
 // called only while s lasts.
 func (s *Scope) Go(do func(context.Context) error, done func(error)) {
 	s.Always(do, func(err error) {
@@ -37,7 +75,7 @@ func (s *Scope) Go(do func(context.Context) error, done func(error)) {
 
 // Always is Go with a done that is called even if s has stopped.
 func (s *Scope) Always(do func(context.Context) error, done func(error)) {
-	s.Start(s.ctx, &funcWork{s, do, done})
+	s.sub.launch(s.newTask(s.Context(), &funcWork{s, do, done}))
 }
 
 // Panic ends the subscription with a PanicError that a task met.
@@ -66,7 +104,6 @@ type task struct {
 	ctx      Context
 	scope    *Scope
 	work     Work
-	ticket   uint64
 	err      error
 	returned bool
 	tie      Tie
@@ -74,20 +111,31 @@ type task struct {
 
 func (t *task) Stop() { t.ctx.Cancel() }
 
-func (t *task) perform() {
-	defer t.finish()
+func (t *task) do() {
+	defer func() {
+		if !t.returned {
+			t.err = fault.Recovered(recover())
+		}
+		t.ctx.Cancel()
+	}()
 	t.err = t.work.Do(&t.ctx)
 	t.returned = true
 }
 
-func (t *task) finish() {
-	u := t.scope.sub
-	if !t.returned {
-		t.err = fault.Recovered(recover())
+// perform does t for the crew, and returns the task that was kept for this goroutine.
+func (t *task) perform() (next *task) {
+	u, exiting := t.scope.sub, true
+	defer func() {
+		if exiting {
+			u.send(t)
+		}
+	}()
+	t.do()
+	exiting = false
+	if u.post(t) {
+		return u.work(worker)
 	}
-	t.ctx.Cancel()
-	u.sched.Rejoin(t.ticket)
-	u.deliver(t, owner)
+	return nil
 }
 
 // run takes the result. In a live scope the goroutine is counted out first, so

@@ -1,0 +1,51 @@
+package engine
+
+import (
+	"sync"
+
+	"github.com/rebound-go/rebound/internal/fifo"
+)
+
+// crew runs a subscription's tasks on the real scheduler. A new goroutine costs
+// more than a short task does, so one that has finished takes the next task that
+// waits. None ever idles, and no task waits for another: while any is unclaimed,
+// a new goroutine is on its way to it.
+type crew struct {
+	mu        sync.Mutex
+	unclaimed fifo.Ring[*task]
+	onItsWay  bool
+}
+
+func (c *crew) add(t *task) {
+	c.mu.Lock()
+	c.unclaimed.Push(t)
+	c.unlockAndCall()
+}
+
+// claim returns the oldest unclaimed task, or nil.
+func (c *crew) claim(newcomer bool) (t *task) {
+	c.mu.Lock()
+	c.onItsWay = c.onItsWay && !newcomer
+	if c.unclaimed.Len() > 0 {
+		t = c.unclaimed.Pop()
+	}
+	c.unlockAndCall()
+	return t
+}
+
+func (c *crew) unlockAndCall() {
+	call := c.unclaimed.Len() > 0 && !c.onItsWay
+	c.onItsWay = c.onItsWay || call
+	c.mu.Unlock()
+	if call {
+		go c.work()
+	}
+}
+
+func (c *crew) work() {
+	for t := c.claim(true); t != nil; {
+		if t = t.perform(); t == nil {
+			t = c.claim(false)
+		}
+	}
+}

@@ -26,7 +26,7 @@ type attemptKey struct{}
 
 // in returns a context in which AttemptFrom gives a.
 func (a Attempt) in(ctx context.Context) context.Context {
-	if a.Number == 1 && ctx.Value(attemptKey{}) == nil {
+	if a.LastErr == nil && ctx.Value(attemptKey{}) == nil {
 		return ctx
 	}
 	return &attemptContext{ctx, a}

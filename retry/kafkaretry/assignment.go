@@ -1,0 +1,77 @@
+package kafkaretry
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fifo"
+)
+
+type partitionID struct {
+	topic  string
+	number int32
+}
+
+func (id partitionID) asSet() map[string][]int32 { return map[string][]int32{id.topic: {id.number}} }
+
+// assignment is one spell of owning a partition. If the partition comes back it
+// gets a new one, so that nothing from the old spell can move its offset.
+type assignment struct {
+	id   partitionID
+	key  string
+	lane *engine.Scope // touched only on the queue
+
+	backlog fifo.Ring[*kgo.Record] // polled, and not yet given to Each
+	// pending has the records given to Each whose results have not been delivered.
+	// Nothing is remembered of the others, however many finish behind a stuck one.
+	pending      fifo.List[*delivery]
+	pendingCount int
+	end          kgo.EpochOffset // just past the last record given to Each
+	paused       bool
+	turn         fifo.Link[*assignment]
+}
+
+func (a *assignment) held() int { return a.backlog.Len() + a.pendingCount }
+
+// take moves the next record from the backlog to the pending ones.
+func (a *assignment) take() *delivery {
+	d := &delivery{record: a.backlog.Pop(), from: a, before: a.end}
+	d.place.Value = d
+	a.pending.Push(&d.place)
+	a.pendingCount++
+	a.end = kgo.EpochOffset{Epoch: d.record.LeaderEpoch, Offset: d.record.Offset + 1}
+	return d
+}
+
+// finishedPrefix returns the offset to commit, if any record has finished. It
+// goes by the order of arrival, since offsets have gaps.
+func (a *assignment) finishedPrefix() (kgo.EpochOffset, bool) {
+	end := a.end
+	for d := range a.pending.All() {
+		if !d.finished.Load() {
+			end = d.before
+			break
+		}
+	}
+	return end, end.Offset > 0
+}
+
+// delivery is a record on its way through Each.
+type delivery struct {
+	record   *kgo.Record
+	from     *assignment
+	before   kgo.EpochOffset // just past the record before it
+	finished atomic.Bool
+	place    fifo.Link[*delivery]
+}
+
+func (d *delivery) Message() *kgo.Record { return d.record }
+
+func (d *delivery) Finish() { d.finished.Store(true) }
+
+func (d *delivery) String() string {
+	return fmt.Sprintf("offset %d of %s", d.record.Offset, d.from.key)
+}

@@ -1,0 +1,56 @@
+package kafkaretry_test
+
+import (
+	"context"
+	"crypto/rand"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/internal/testkit"
+	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/kafkaretry"
+)
+
+// BenchmarkBesideABareLoop has Consume and a loop that polls and marks take turns
+// at one topic, each in a new group, and reports the medians.
+func BenchmarkBesideABareLoop(b *testing.B) {
+	const partitions, each, records = 8, 125_000, 1_000_000
+	c := newCluster(b, partitions)
+	payloads := make([]*kgo.Record, each)
+	for p := range int32(partitions) {
+		for i := range payloads {
+			payloads[i] = &kgo.Record{Topic: "in", Partition: p, Value: []byte(rand.Text() + rand.Text() + rand.Text() + rand.Text())}
+		}
+		require.NoError(b, c.producer.ProduceSync(b.Context(), payloads...).FirstErr())
+	}
+	rate := func(consume func(group []kgo.Opt)) float64 {
+		start := time.Now()
+		consume([]kgo.Opt{kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup(rand.Text()), kgo.ConsumeTopics("in"), kgo.FetchMaxWait(250 * time.Millisecond)})
+		return records / time.Since(start).Seconds()
+	}
+	var bare, ours []float64
+	for b.Loop() {
+		bare = append(bare, rate(func(group []kgo.Opt) {
+			client, err := kgo.NewClient(append(group, kgo.AutoCommitMarks())...)
+			require.NoError(b, err)
+			defer client.Close()
+			for seen := 0; seen < records; {
+				client.PollFetches(b.Context()).EachRecord(func(r *kgo.Record) {
+					client.MarkCommitRecords(r)
+					seen++
+				})
+			}
+		}))
+		ours = append(ours, rate(func(group []kgo.Opt) {
+			results := kafkaretry.Consume(group, retry.MaxRetries(3), options{}, func(context.Context, *kgo.Record) (int, error) { return 0, nil })
+			sub := operators.Take(results, records).Subscribe(b.Context(), func(result) {})
+			<-sub.Done()
+			require.NoError(b, sub.Err())
+		}))
+	}
+	testkit.ReportRatio(b, ours, bare)
+}

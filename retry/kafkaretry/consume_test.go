@@ -1,0 +1,259 @@
+package kafkaretry_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/rebound-go/rebound/internal/testkit"
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/kafkaretry"
+)
+
+func TestNoFaultMeansNoDuplicateAndPartitionOrder(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3)
+	for p := range int32(3) {
+		c.produce(p, 200)
+	}
+	var j journal
+	_, err := operators.Take(c.consume(quickly, options{Workers: 4, MaxPending: 8}, j.flaky), 600).ToSlice(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, j.All(), 600)
+	for p := range 3 {
+		assert.IsIncreasing(t, slices.DeleteFunc(j.All(), func(n int) bool { return n/200 != p }))
+		assert.EqualValues(t, 200, c.committed(int32(p)), "the last commit comes before the end")
+	}
+	assert.Empty(t, c.GroupInfo("g").Members)
+}
+
+func TestCommitStopsAtUnfinishedWork(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 4)
+	var j journal
+	var mended atomic.Bool
+	handle := j.except(func(r *kgo.Record) bool { return r.Offset == 2 && !mended.Load() })
+	leave := c.join(quickly, options{Key: ownKey}, handle)
+	testkit.Await(c.t, "the others", func() bool { return j.Distinct() == 3 })
+	c.awaitCommit(0, 2)
+	leave()
+	assert.EqualValues(t, 2, c.committed(0))
+
+	c.join(quickly, options{Key: ownKey}, handle)
+	mended.Store(true)
+	c.awaitCommit(0, 4)
+}
+
+func TestStuckPartitionIsPausedAloneAndResumes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	c.produce(0, 50)
+	var j journal
+	var client atomic.Pointer[kgo.Client]
+	var mended atomic.Bool
+	var furthest atomic.Int64
+	c.join(quickly, options{MaxPending: 5, Key: ownKey}, j.except(func(r *kgo.Record) bool {
+		if r.Partition == 1 || mended.Load() {
+			return false
+		}
+		furthest.Store(max(furthest.Load(), r.Offset))
+		return true
+	}), kgo.OnPartitionsAssigned(func(_ context.Context, cl *kgo.Client, _ map[string][]int32) { client.Store(cl) }))
+	paused := func() []int32 { return client.Load().PauseFetchPartitions(nil)["in"] }
+	testkit.Await(c.t, "the pause", func() bool { return client.Load() != nil && slices.Equal(paused(), []int32{0}) })
+
+	c.produce(1, 100)
+	c.produce(0, 50)
+	c.awaitCommit(1, 100)
+	assert.EqualValues(t, 4, furthest.Load())
+	mended.Store(true)
+	c.awaitCommit(0, 100)
+	assert.Len(t, j.All(), 200)
+}
+
+func TestRevokeCutsOffWaitsAndLiftsThePause(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	c.produce(0, 20)
+	c.produce(1, 20)
+	var first, second journal
+	var mended atomic.Bool
+	var cancelled atomic.Int32
+	// In each partition offset 5 waits for an hour, and offset 6 hangs.
+	c.join(hourly, options{Workers: 4, MaxPending: 2, Key: ownKey}, func(ctx context.Context, r *kgo.Record) (int, error) {
+		if r.Offset == 6 && !mended.Load() {
+			first.Note(-number(r))
+			<-ctx.Done()
+			cancelled.Add(1)
+		}
+		return first.except(func(*kgo.Record) bool { return r.Offset >= 5 && !mended.Load() || ctx.Err() != nil })(ctx, r)
+	})
+	testkit.Await(c.t, "both partitions to stick", func() bool { return first.Distinct() == 12 })
+
+	leave := c.join(hourly, options{}, func(_ context.Context, r *kgo.Record) (int, error) {
+		second.Note(number(r))
+		return 0, errFlaky
+	})
+	testkit.Await(c.t, "the new owner", func() bool { return second.Distinct() == 1 })
+	moved := int32(second.All()[0] / 20)
+	assert.Equal(t, 5, second.All()[0]%20)
+	assert.EqualValues(t, 1, cancelled.Load(), "only the revoked partition's attempt")
+	assert.EqualValues(t, 5, c.committed(moved))
+
+	mended.Store(true)
+	leave()
+	c.awaitCommit(moved, 20)
+	assert.EqualValues(t, 5, c.committed(1-moved))
+}
+
+func TestFinishedOffsetsBehindAStuckOneTakeNoMemory(t *testing.T) {
+	const records = 200_000
+	c := newCluster(t, 1)
+	c.produce(0, records)
+	results := c.consume(hourly, options{Key: ownKey}, func(_ context.Context, r *kgo.Record) (int, error) {
+		if r.Offset == 0 {
+			return 0, errFlaky
+		}
+		return 0, nil
+	}, kgo.FetchMaxPartitionBytes(50_000))
+	var early int64
+	require.NoError(t, operators.Take(results, records-1).ForEach(t.Context(), func(r result) error {
+		switch r.Input.Offset {
+		case records / 4:
+			early = testkit.LiveHeap()
+		case records - 1:
+			assert.Less(t, testkit.LiveHeap()-early, int64(1<<20))
+		}
+		return nil
+	}))
+	assert.Zero(t, c.committed(0))
+}
+
+func TestStopDrainsAndCommits(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 100)
+	stop := make(chan struct{})
+	var j journal
+	results, err := c.consume(quickly, options{MaxPending: 10, Stop: stop}, func(ctx context.Context, r *kgo.Record) (int, error) {
+		if r.Offset == 0 && retry.AttemptFrom(ctx).Number == 2 {
+			close(stop)
+		}
+		return j.flaky(ctx, r)
+	}).ToSlice(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, results, 10)
+	assert.EqualValues(t, 10, c.committed(0))
+}
+
+func TestAbortedRecordsAreSkipped(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	writer := c.client(kgo.TransactionalID("t"))
+	for _, commit := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		require.NoError(t, writer.BeginTransaction())
+		require.NoError(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "in"}).FirstErr())
+		require.NoError(t, writer.EndTransaction(t.Context(), commit))
+	}
+	r, err := c.consume(quickly, options{}, new(journal).handle).First(t.Context())
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, r.Input.Offset)
+	assert.EqualValues(t, 3, c.committed(0))
+}
+
+func endOf(t *testing.T, results observable.Observable[result]) error {
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	_, err := results.ToSlice(ctx)
+	return err
+}
+
+func TestUnsafeOptionsAreRefused(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	for want, opt := range map[string]kgo.Opt{
+		"disable autocommit":  kgo.DisableAutoCommit(),
+		"greedy":              kgo.GreedyAutoCommit(),
+		"TransactionalID":     kgo.TransactionalID("t"),
+		"ConsumerGroup":       kgo.ConsumerGroup(""),
+		"no topic":            kgo.ConsumeTopics(),
+		"OnPartitionsRevoked": kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) {}),
+	} {
+		assert.ErrorContains(t, endOf(t, c.consume(quickly, options{}, new(journal).handle, opt)), want)
+	}
+}
+
+func TestRefusedCredentialsEndTheStream(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "nobody", "right"))
+	login := func(password string) kgo.Opt {
+		return kgo.SASL(plain.Auth{User: "nobody", Pass: password}.AsMechanism())
+	}
+	for want, extra := range map[string][]kgo.Opt{"SASL": {login("wrong")}, "missing": nil, "AUTHORIZATION_FAILED": {login("right")}} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			assert.ErrorContains(t, endOf(t, c.consume(quickly, options{}, new(journal).handle, extra...)), want)
+		})
+	}
+}
+
+func TestGivingUpWithoutAStoredDeadLetterCommitsNothingOfIt(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 5)
+	var j journal
+	for want, deadLetter := range map[string]func(context.Context, *kgo.Record, error) error{
+		"offset 2 of in/0 stays unacknowledged": nil,
+		"UNKNOWN_TOPIC":                         kafkaretry.DeadLetterTo(c.client(kgo.UnknownTopicRetries(0)), "missing"),
+		"NoAck":                                 kafkaretry.DeadLetterTo(c.client(kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "dead"),
+		"go round":                              kafkaretry.DeadLetterTo(c.producer, "in"),
+	} {
+		err := endOf(t, c.consume(retry.Policy{}, options{DeadLetter: deadLetter}, j.except(func(r *kgo.Record) bool { return r.Offset == 2 })))
+		assert.ErrorContains(t, err, want)
+		assert.ErrorIs(t, err, errFlaky)
+		assert.EqualValues(t, 2, c.committed(0))
+	}
+	assert.Equal(t, []int{0, 1}, j.All())
+}
+
+func TestDeadLetterKeepsTheRecordWhole(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	own := []kgo.RecordHeader{{Key: "trace", Value: []byte{0, 255}}, {Key: "trace"}}
+	require.NoError(t, c.producer.ProduceSync(t.Context(), &kgo.Record{
+		Topic: "in", Partition: 1, Key: []byte("k"), Headers: append(own, kgo.RecordHeader{Key: "Rebound-Error", Value: []byte("old")}),
+	}).FirstErr())
+	opts := options{DeadLetter: kafkaretry.DeadLetterTo(c.client(), "dead")}
+	r, err := c.consume(quickly, opts, func(ctx context.Context, _ *kgo.Record) (int, error) {
+		if retry.AttemptFrom(ctx).Number == 1 {
+			return 0, errFlaky
+		}
+		panic("two\nlines")
+	}).First(t.Context())
+	require.NoError(t, err)
+	assert.Error(t, r.Err)
+	assert.EqualValues(t, 1, c.committed(1))
+
+	letter := c.client(kgo.ConsumeTopics("dead")).PollFetches(t.Context()).Records()[0]
+	assert.Equal(t, "k", string(letter.Key))
+	assert.Nil(t, letter.Value, "a tombstone stays one")
+	assert.Equal(t, own, letter.Headers[:2])
+	var added []string
+	for _, h := range letter.Headers[2:] {
+		added = append(added, h.Key+"="+string(h.Value))
+	}
+	assert.Equal(t, []string{
+		"Rebound-Format=1", "Rebound-Origin=in", "Rebound-Origin-Partition=1", "Rebound-Origin-Offset=0",
+		"Rebound-Attempts=2", "Rebound-Error=panic: two lines",
+	}, added)
+}

@@ -1,0 +1,125 @@
+package kafkaretry_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/internal/testkit"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/kafkaretry"
+)
+
+const childBroker = "REBOUND_CHILD_BROKER"
+
+// TestMain doubles as the consumer that gets killed. It prints what it handles.
+func TestMain(m *testing.M) {
+	if broker := os.Getenv(childBroker); broker != "" {
+		log.Fatal(kafkaretry.Consume(groupOptions(broker), quickly, options{Workers: 4, Key: ownKey, MaxPending: 8},
+			func(ctx context.Context, r *kgo.Record) (int, error) {
+				if number(r)%3 == 0 && retry.AttemptFrom(ctx).Number < 4 {
+					return 0, errFlaky
+				}
+				return fmt.Println(number(r))
+			}).ForEach(context.Background(), func(result) error { return nil }))
+	}
+	os.Exit(m.Run())
+}
+
+func (c *cluster) awaitAll(j *journal, partitions int32) {
+	testkit.Await(c.t, "every record", func() bool { return j.Distinct() == c.produced })
+	for p := range partitions {
+		c.awaitCommit(p, int64(c.produced)/int64(partitions))
+	}
+	c.t.Logf("%d records, none lost, %d duplicates", c.produced, len(j.All())-c.produced)
+}
+
+func TestKilledConsumerLosesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	c.produce(0, 1500)
+	c.produce(1, 1500)
+	var j journal
+	j.NoteUntilKilled(t, childBroker+"="+c.ListenAddrs()[0], func() bool { return c.committed(0) > 300 })
+	require.Less(t, j.Distinct(), 3000)
+
+	c.join(quickly, options{Workers: 4, Key: ownKey}, j.flaky)
+	c.awaitAll(&j, 2)
+}
+
+func TestMembersJoinAndLeave(t *testing.T) {
+	for name, balancer := range map[string]kgo.Opt{
+		"cooperative": kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		"eager":       kgo.Balancers(kgo.RangeBalancer()),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t, 6, kfake.NumBrokers(3))
+			var j journal
+			var members []func()
+			for round := range 5 {
+				for p := range int32(6) {
+					c.produce(p, 400)
+				}
+				members = append(members, c.join(quickly, options{Workers: 3, MaxPending: 16}, j.flaky, balancer))
+				testkit.Await(c.t, "progress", func() bool { return j.Distinct() > c.produced-1200 })
+				if round >= 2 {
+					members[round-2]()
+				}
+			}
+			c.awaitAll(&j, 6)
+		})
+	}
+}
+
+func TestBrokerThatIsAwayIsRiddenOut(t *testing.T) {
+	t.Parallel()
+	dir := kfake.DataDir(t.TempDir())
+	c := newCluster(t, 1, dir)
+	port := int(netip.MustParseAddrPort(c.ListenAddrs()[0]).Port())
+	c.produce(0, 700)
+	var j journal
+	dials := new(failedDials)
+	c.join(quickly, options{}, j.flaky, kgo.WithHooks(dials))
+	testkit.Await(c.t, "a start", func() bool { return j.Distinct() > 50 })
+
+	c.Close()
+	testkit.Await(c.t, "the outage to be felt", func() bool { return dials.Load() >= 6 })
+	back, err := kfake.NewCluster(kfake.Ports(port), dir, kfake.GroupMinSessionTimeout(time.Second))
+	require.NoError(t, err)
+	c.Cluster = back
+	c.produce(0, 100)
+	c.awaitAll(&j, 1)
+}
+
+type failedDials struct{ atomic.Int32 }
+
+func (d *failedDials) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err != nil {
+		d.Add(1)
+	}
+}
+
+func TestStopWithTheBrokerAwayEndsAndSaysSo(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 1)
+	stop := make(chan struct{})
+	err := endOf(t, c.consume(quickly, options{Stop: stop}, func(context.Context, *kgo.Record) (int, error) {
+		c.Close()
+		close(stop)
+		return 0, nil
+	}))
+	assert.ErrorContains(t, err, "the last commit failed")
+}

@@ -1,0 +1,119 @@
+package kafkaretry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/retry"
+)
+
+const (
+	pollSize = 4096
+	// A pause throws away what the client has fetched ahead, so a full partition
+	// first gets pauseGrace to make room.
+	pauseGrace = 20 * time.Millisecond
+	// markInterval spares each record the cost of telling the client.
+	markInterval = 50 * time.Millisecond
+	// stepTimeout limits each of these: waiting for the handlers of a revoked
+	// partition, committing it, and leaving the group.
+	stepTimeout = 5 * time.Second
+)
+
+// member is one subscription's membership of the group.
+type member struct {
+	options    []kgo.Opt
+	partitions *partitions
+	client     *kgo.Client
+	kill       context.CancelFunc // abandons the client's requests
+}
+
+// poll joins the group, and takes records until ctx ends or something cannot heal.
+func (m *member) poll(ctx context.Context) (struct{}, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	var marking sync.WaitGroup
+	defer marking.Wait()
+	defer fail(nil)
+	if err := m.connect(ctx, fail); err != nil {
+		return struct{}{}, err
+	}
+	marking.Go(func() { m.keepMarking(ctx) })
+	for ctx.Err() == nil {
+		fetches := m.client.PollRecords(ctx, pollSize)
+		m.partitions.add(m.client, fetches)
+		m.client.AllowRebalance()
+		for _, e := range fetches.Errors() {
+			if !mayHeal(e.Err) {
+				fail(describe(e))
+			}
+		}
+		m.pauseFull(ctx)
+	}
+	return struct{}{}, context.Cause(ctx)
+}
+
+func (m *member) pauseFull(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pauseGrace)
+	defer cancel()
+	for m.partitions.anyFull(ctx.Err() != nil) {
+		select {
+		case <-m.partitions.drained:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (m *member) keepMarking(ctx context.Context) {
+	for ticks := time.Tick(markInterval); ; {
+		select {
+		case <-ticks:
+			m.partitions.mark(m.client)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *member) onRevoked(ctx context.Context, client *kgo.Client, set map[string][]int32) {
+	m.partitions.mark(client, m.giveUp(ctx, set)...)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	_ = client.CommitMarkedOffsets(ctx) // If it fails, the next owner repeats some records.
+}
+
+// onLost commits nothing: the partitions may have a new owner already.
+func (m *member) onLost(ctx context.Context, _ *kgo.Client, set map[string][]int32) {
+	m.giveUp(ctx, set)
+}
+
+func (m *member) giveUp(ctx context.Context, set map[string][]int32) []*assignment {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	return m.partitions.revoke(ctx, set)
+}
+
+// leave is the teardown.
+func (m *member) leave(ctx context.Context) error {
+	if m.client == nil {
+		return nil
+	}
+	defer m.kill()
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, m.kill)()
+	defer m.client.Close()
+
+	m.partitions.mark(m.client)
+	duringRebalance := retry.Forever().If(func(err error) bool {
+		return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
+	})
+	if err := retry.Run(ctx, duringRebalance, m.client.CommitMarkedOffsets); err != nil {
+		return fmt.Errorf("kafkaretry: the last commit failed, so finished records will come again: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package natsretry_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/internal/testkit"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/natsretry"
+)
+
+const childServer = "REBOUND_CHILD_SERVER"
+
+// TestMain doubles as the consumer that gets killed. It prints what it handles.
+func TestMain(m *testing.M) {
+	if url := os.Getenv(childServer); url != "" {
+		log.Fatal(consumeAndPrint(url))
+	}
+	os.Exit(m.Run())
+}
+
+func consumeAndPrint(url string) error {
+	conn, err := nats.Connect(url)
+	if err != nil {
+		return err
+	}
+	js, _ := jetstream.New(conn)
+	consumer, err := js.Consumer(context.Background(), "IN", "c")
+	if err != nil {
+		return err
+	}
+	return natsretry.Consume(consumer, quickly, options{Workers: 4, MaxPending: 32}, func(ctx context.Context, m jetstream.Msg) (int, error) {
+		if number(m)%3 == 0 && retry.AttemptFrom(ctx).Number < 4 {
+			return 0, errFlaky
+		}
+		return fmt.Println(number(m))
+	}).ForEach(context.Background(), func(result) error { return nil })
+}
+
+func TestKilledConsumerLosesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Second})
+	r.publish(3000)
+	r.NoteUntilKilled(t, childServer+"="+r.js.Conn().ConnectedUrl(), func() bool { return len(r.All()) >= 500 })
+	require.Less(t, r.Distinct(), 3000)
+	r.start(quickly, options{Workers: 4}, r.flaky)
+	r.awaitAll()
+}
+
+func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
+	var routes []string
+	var reserved []net.Listener
+	for range 3 {
+		l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		routes, reserved = append(routes, "nats://"+l.Addr().String()), append(reserved, l)
+	}
+	nodes = map[string]*server.Server{}
+	for i, l := range reserved {
+		require.NoError(t, l.Close())
+		s := startServer(t, &server.Options{
+			ServerName: fmt.Sprint("n", i), Routes: server.RoutesFromStr(strings.Join(routes, ",")),
+			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: portOf(l.Addr())},
+		})
+		nodes[s.Name()], urls = s, urls+s.ClientURL()+","
+	}
+	return nodes, urls
+}
+
+func TestLeaderThatStopsLosesNothing(t *testing.T) {
+	nodes, urls := startCluster(t)
+	r := rigOn(t, connect(t, urls), 3, jetstream.ConsumerConfig{AckWait: 2 * time.Second})
+	r.publish(1500)
+	var leader string
+	r.awaitInfo("a leader", func(i *jetstream.ConsumerInfo) bool { leader = i.Cluster.Leader; return leader != "" })
+
+	// Every tenth message counts only once its dead letter is stored.
+	store := natsretry.DeadLetterTo(r.js, "dead")
+	opts := options{Workers: 4, MaxPending: 32, DeadLetter: func(ctx context.Context, m jetstream.Msg, failure error) error {
+		err := store(ctx, m, failure)
+		if err == nil {
+			r.Note(number(m))
+		}
+		return err
+	}}
+	r.start(quickly, opts, func(ctx context.Context, m jetstream.Msg) (int, error) {
+		if number(m) == 301 {
+			nodes[leader].Shutdown()
+		}
+		if number(m)%10 == 0 {
+			return 0, retry.Permanent(errFlaky)
+		}
+		return r.flaky(ctx, m)
+	})
+	r.awaitAll()
+	testkit.Await(t, "one dead letter each", func() bool {
+		dead, err := r.js.Stream(t.Context(), "DEAD")
+		return err == nil && dead.CachedInfo().State.Msgs == 150
+	})
+}
+
+func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := startServer(t, &server.Options{StoreDir: dir})
+	port := portOf(s.Addr())
+	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{AckWait: time.Second})
+	r.publish(300)
+	away := make(chan struct{})
+	var results testkit.Journal
+	sub := natsretry.Consume(r.consumer, quickly, options{MaxPending: 20}, func(ctx context.Context, m jetstream.Msg) (int, error) {
+		if number(m) == 50 && s.Running() {
+			s.Shutdown()
+			s.WaitForShutdown()
+			close(away)
+		}
+		return r.flaky(ctx, m)
+	}).Subscribe(t.Context(), func(res result) { results.Note(res.Value) })
+	t.Cleanup(func() { <-sub.Done() })
+
+	<-away
+	testkit.Await(t, "an ack to be given up on", func() bool { return slices.Contains(results.All(), 50) })
+	startServer(t, &server.Options{StoreDir: dir, Port: port})
+	r.awaitAll()
+}
+
+func TestDeletedConsumerEndsTheStream(t *testing.T) {
+	for name, messages := range map[string]int{"while pulling": 1, "while full": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jetstream.ConsumerConfig{})
+			r.publish(messages)
+			sub := r.start(hourly, options{MaxPending: 2}, failing)
+			r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == messages })
+			require.NoError(t, r.js.DeleteConsumer(t.Context(), "IN", "c"))
+			assert.ErrorIs(t, r.endOf(sub), jetstream.ErrConsumerNotFound)
+		})
+	}
+}
+
+func TestRevokedCredentialsEndTheStream(t *testing.T) {
+	t.Parallel()
+	opts := &server.Options{Username: "u", Password: "old"}
+	s := startServer(t, opts)
+	changed := &server.Options{Username: "u", Password: "new", Port: portOf(s.Addr()), StoreDir: opts.StoreDir}
+	r := rigOn(t, connect(t, s.ClientURL(), nats.UserInfo("u", "old")), 1, jetstream.ConsumerConfig{})
+	sub := r.start(quickly, options{}, r.handle)
+	s.Shutdown()
+	s.WaitForShutdown()
+	startServer(t, changed)
+	assert.ErrorContains(t, r.endOf(sub), "refused credentials")
+}
+
+func TestMissingPermissionEndsTheStream(t *testing.T) {
+	t.Parallel()
+	noPulls := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"$JS.API.CONSUMER.MSG.NEXT.>"}}}
+	s := startServer(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: noPulls}}})
+	r := rigOn(t, connect(t, s.ClientURL(), nats.UserInfo("u", "p")), 1, jetstream.ConsumerConfig{})
+	assert.ErrorContains(t, r.endOf(r.start(quickly, options{}, r.handle)), "permissions")
+}

@@ -69,46 +69,12 @@ func FromSeq2[T any](seq iter.Seq2[T, error]) Observable[T] {
 }
 
 // FromChan emits what it receives from ch, and completes when ch is closed. It
-// receives only when downstream can take a value, but a subscription that ends
-// may discard the one that it has just received. Subscribers compete for values,
-// and a nil channel never emits.
+// receives only when downstream can take a value. A graceful stop (TakeUntil, or
+// the Stop of retry.Each) delivers one that it has just received; a cancellation
+// may discard it. Subscribers compete for values, and a nil channel never emits.
 func FromChan[T any](ch <-chan T) Observable[T] {
 	if ch == nil {
 		return Never[T]()
 	}
-	receive := func(ctx context.Context, emit func(T) error) error {
-		for ctx.Err() == nil {
-			select {
-			case v, open := <-ch:
-				if !open {
-					return nil
-				}
-				if err := emit(v); err != nil {
-					return err
-				}
-			case <-ctx.Done():
-			}
-		}
-		return ctx.Err()
-	}
-	// What is already there is taken on the queue, so that a signal which has
-	// been given stops TakeUntil before its source starts.
-	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		var pump engine.Pump
-		pump.Start(s, func() {
-			for pump.Next() {
-				select {
-				case v, open := <-ch:
-					if !open {
-						out.End(nil)
-						return
-					}
-					out.Next(v)
-				default:
-					engine.Produce(s, out, receive)
-					return
-				}
-			}
-		})
-	})
+	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Receive(s, out, ch) })
 }

@@ -40,12 +40,12 @@ func Finally[T any](src observable.Observable[T], f func(error)) observable.Obse
 		s.OnStop(func() {
 			if !ended {
 				cause := cmp.Or(s.Cause(), context.Canceled)
-				up.Close(func(error) { f(cause) })
+				up.Close(func() { f(cause) })
 			}
 		})
 		in.Attach(up, out.Next, func(err error) {
 			ended = true
-			finish := func(error) {
+			finish := func() {
 				if f(err); !s.Stopped() {
 					out.End(err)
 				}
@@ -53,7 +53,7 @@ func Finally[T any](src observable.Observable[T], f func(error)) observable.Obse
 			if up.Busy() {
 				up.Close(finish)
 			} else {
-				finish(nil)
+				finish()
 			}
 		})
 	})

@@ -57,7 +57,7 @@ type recent[K comparable] struct {
 }
 
 func (r *recent[K]) add(k K) (isNew bool) {
-	if k != k { //nolint:staticcheck,gocritic // A NaN could be put in the map, but never deleted.
+	if !findable(k) {
 		return true
 	}
 	place, seen := r.places[k]

@@ -39,7 +39,7 @@ func GroupBy[T any, K comparable, R any](src observable.Observable[T], maxOpen i
 		g := &grouper[T, K, R]{out: out, f: f, byKey: map[K]*group[T]{}, feed: groupFeed{up: s.Gated()}, scope: s}
 		in.Attach(g.feed.up, func(v T) {
 			k := key(v)
-			if g.byKey[k] == nil && len(g.byKey) == maxOpen {
+			if g.byKey[k] == nil && g.count == maxOpen {
 				g.sourceEnded(fmt.Errorf("%w: the limit is %d", ErrTooManyGroups, maxOpen))
 			} else {
 				g.accept(k, v)
@@ -55,6 +55,7 @@ type grouper[T any, K comparable, R any] struct {
 	feed  groupFeed
 	byKey map[K]*group[T]
 	open  fifo.List[*group[T]] // a map's order would differ from run to run
+	count int
 	err   error
 }
 
@@ -73,7 +74,9 @@ func (g *grouper[T, K, R]) accept(k K, v T) {
 func (g *grouper[T, K, R]) openGroup(k K, held fifo.Ring[T]) {
 	grp := &group[T]{feed: &g.feed, held: held}
 	grp.place.Value = grp
-	g.byKey[k] = grp
+	if g.count++; findable(k) {
+		g.byKey[k] = grp
+	}
 	g.open.Push(&grp.place)
 	result := source("operators.GroupBy", "the result of f", g.f(k, define(grp.subscribe)))
 	result.Attach(g.scope.Child(), g.out.Next, func(err error) {
@@ -81,6 +84,7 @@ func (g *grouper[T, K, R]) openGroup(k K, held fifo.Ring[T]) {
 			g.out.End(err)
 			return
 		}
+		g.count--
 		delete(g.byKey, k)
 		grp.place.Remove()
 		if rest := grp.close(); rest.Len() > 0 {

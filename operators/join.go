@@ -100,7 +100,7 @@ func Race[T any](sources ...observable.Observable[T]) observable.Observable[T] {
 				rivals = nil
 				out.Next(v)
 			}
-			mine.InTurn(func() { ins[i].Attach(mine, next, out.End) })
+			ins[i].Attach(mine, next, out.End)
 		}
 	})
 }

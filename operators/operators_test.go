@@ -230,11 +230,31 @@ func TestFinallyFollowsTheSourcesGoroutines(t *testing.T) {
 	})
 }
 
-func TestDistinctIsNotConfusedByNaN(t *testing.T) {
+func TestNaNKeysAreNotRemembered(t *testing.T) {
 	nan := math.NaN()
 	got, err := op.Distinct(observable.Just(nan, nan, nan, 1, 2, 1), 1, same).ToSlice(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []float64{1, 2, 1}, got[3:])
+
+	got, err = op.GroupBy(observable.Just(nan, nan, nan), 1, same, func(_ float64, g observable.Observable[float64]) observable.Observable[float64] {
+		return op.Take(g, 1)
+	}).ToSlice(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, got, 3)
+}
+
+func TestShareReportsAPanicInItsTeardown(t *testing.T) {
+	src := op.Finally(op.Concat(observable.Just(1), observable.Never[int]()), func(error) { panic(errBoom) })
+	_, err := op.Take(op.Share(src), 1).ToSlice(t.Context())
+	assert.ErrorIs(t, err, errBoom)
+}
+
+func TestSynchronousWinnerLeavesNoSubscription(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		loser := testutil.Marbles(h, "x")
+		testutil.Record(h, op.Race(observable.Just("a"), loser.Observable())).Expect("(a|)")
+		loser.ExpectSubscriptions()
+	})
 }
 
 func TestShareOpensWithTheFirstAndClosesAfterTheLast(t *testing.T) {

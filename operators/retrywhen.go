@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -70,11 +71,6 @@ func (r *signalled[T, U]) Ended(err error) {
 	})
 }
 
-func (r *signalled[T, U]) Cancelled(cause, late error) error {
-	if late != nil && !fault.Echoes(r.scope.Context(), cause, late) {
-		return late
-	}
-	return r.last
-}
+func (r *signalled[T, U]) Cancelled(_, late error) error { return cmp.Or(late, r.last) }
 
 func (r *signalled[T, U]) Panicked(error) {}

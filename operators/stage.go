@@ -60,3 +60,6 @@ func (l *latest[T]) flush(next func(T)) {
 		next(was.value)
 	}
 }
+
+// findable is false for a NaN, which could be put in a map but never deleted.
+func findable[K comparable](k K) bool { return k == k } //nolint:staticcheck,gocritic // That is the test.

@@ -33,12 +33,20 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 //	result  -a--b-|
 //
 // Put next to the source, it is the graceful shutdown: the stages below finish
-// what they hold. For a context, the signal is observable.FromChan(ctx.Done()).
+// what they hold, and a value that FromChan has received is not lost. For a
+// context, the signal is observable.FromChan(ctx.Done()).
 func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
 	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		stop.Signal(s, out.End)
-		s.InTurn(func() { in.Into(s, out) })
+		up := s.Child()
+		stop.Signal(s, func(err error) {
+			if err != nil {
+				out.End(err)
+			} else {
+				up.Settle(func() { out.End(nil) })
+			}
+		})
+		in.Attach(up, out.Next, out.End)
 	})
 }
 

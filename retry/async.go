@@ -42,12 +42,11 @@ func (c *call[T]) run() {
 	returned := false
 	defer c.rescue(&returned)
 	for {
-		ctx, ticket := c.beginTurn(), c.clock.Ticket()
+		ctx := c.beginTurn()
 		value, v, ended := turn(ctx, c.clock, &c.series, c.task)
 		ctx.Cancel()
 		if ended {
 			returned = true
-			c.clock.Rejoin(ticket)
 			c.finish(value, v.err)
 			return
 		}

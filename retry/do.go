@@ -42,10 +42,9 @@ func turn[T any](ctx context.Context, clock sched.Scheduler, s *series, task fun
 	if ctx.Err() == nil {
 		ticket := clock.Ticket()
 		result, err := try(ctx, clock, s, task)
-		if err == nil {
+		if clock.Rejoin(ticket); err == nil {
 			return result, verdict{}, true
 		}
-		clock.Rejoin(ticket)
 		failure = err
 	}
 	v = s.follow(ctx, clock, failure)
@@ -77,16 +76,17 @@ func (s *series) follow(ctx context.Context, clock sched.Scheduler, failure erro
 
 func (s *series) decideAndAnnounce(ctx context.Context, clock sched.Scheduler, failure error) verdict {
 	if cause := fault.Cause(ctx); cause != nil {
-		return verdict{err: fault.WithLast(cause, s.cancelled(ctx, cause, failure))}
+		return verdict{err: fault.WithLast(cause, s.cancelled(ctx, failure))}
 	}
 	v := s.decide(ctx, clock, failure, forCaller)
 	if v.err != nil {
 		return v
 	}
 	if hooks := s.announce(v); hooks != nil {
+		began := sched.Now()
 		_ = hooks(ctx)
 		if ctx.Err() == nil {
-			v, _ = s.confirm(ctx, v, forCaller)
+			v, _ = s.confirm(ctx, v, began, forCaller)
 		}
 	}
 	return v

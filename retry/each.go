@@ -61,10 +61,8 @@ func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T],
 		}
 		e.handlers.free, e.deadLetters.free = opts.Workers, opts.Workers
 		e.results.Sent = e.retire
-		engine.Source[struct{}](observable.FromChan(opts.Stop)).Signal(e.intake, e.closeIntake)
-		s.InTurn(func() {
-			in.Attach(e.intake, func(v T) { e.accept(v, in.Lane(v, e.work)) }, e.closeIntake)
-		})
+		engine.Source[struct{}](observable.FromChan(opts.Stop)).Signal(s, func(error) { e.regulate() })
+		in.Attach(e.intake, func(v T) { e.accept(v, in.Lane(v, e.work)) }, e.closeIntake)
 	}))
 }
 
@@ -165,18 +163,18 @@ func (e *each[T, R]) retire() {
 func (e *each[T, R]) closeIntake(err error) {
 	e.err = err
 	e.intake.Stop()
-	var found marks
-	if found.read(err, false); found.panicked {
+	if isPanic(err) {
 		e.abort(err)
 	}
 	e.regulate()
 }
 
 func (e *each[T, R]) regulate() {
-	// The signal takes a moment to arrive, and nothing may be taken meanwhile.
+	// Stop is read here, since its signal takes a moment to arrive.
 	select {
 	case <-e.Stop:
-		e.intake.Stop()
+		e.Stop = nil
+		e.intake.Settle(func() { e.closeIntake(nil) })
 	default:
 	}
 	e.intake.SetPaused(e.pending >= e.MaxPending)

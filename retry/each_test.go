@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -197,4 +198,28 @@ func TestQuietKeysHoldNoMemory(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestPanicUpstreamDoesNotRepeatACall(t *testing.T) {
+	for range 100 {
+		var calls [3]atomic.Int32
+		src := operators.Tap(observable.Range(0, 9), func(v int) {
+			if v == 2 {
+				panic("bug")
+			}
+		})
+		_, err := retry.Each(src, retry.Policy{}, options{MaxPending: 2}, func(_ context.Context, v int) (int, error) {
+			calls[v].Add(1)
+			return 0, nil
+		}).ToSlice(t.Context())
+		require.ErrorAs(t, err, new(*observable.PanicError))
+		require.EqualValues(t, 1, calls[1].Load())
+	}
+}
+
+func TestFailedDeadLetterOfAPanicCanBeCaught(t *testing.T) {
+	opts := options{DeadLetter: func(context.Context, int, error) error { return errFatal }}
+	_, err := retry.Each(observable.Just(1), retry.Policy{}, opts, func(context.Context, int) (int, error) { panic("bug") }).ToSlice(t.Context())
+	assert.ErrorContains(t, err, "panic: bug")
+	assert.NotErrorAs(t, err, new(*observable.PanicError))
 }

@@ -2,10 +2,12 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
 )
 
 // item is one value on its way through Each:
@@ -70,12 +72,13 @@ func (it *item[T, R]) announce(v verdict) {
 		it.carryOut(v)
 		return
 	}
+	began := sched.Now()
 	it.aside(hooks, func(error) {
 		if !it.returned() {
 			return
 		}
-		if late, changed := it.series.confirm(it.lane.Context(), v, forItem); changed {
-			it.announce(late)
+		if v, calledOff := it.series.confirm(it.lane.Context(), v, began, forItem); calledOff {
+			it.announce(v)
 		} else {
 			it.carryOut(v)
 		}
@@ -141,9 +144,18 @@ func (it *item[T, R]) deadLetter() {
 		case err == nil:
 			it.finish()
 		default:
-			e.abort(fmt.Errorf("dead letter failed: %w (the item's error: %w)", err, it.result.Err))
+			e.abort(fmt.Errorf("dead letter failed: %w (the item's error: %w)", err, it.containedError()))
 		}
 	})
+}
+
+// containedError returns the item's error. A handler's panic is reduced to its
+// text: it ended only the item, and must not keep the stream from being retried.
+func (it *item[T, R]) containedError() error {
+	if isPanic(it.result.Err) {
+		return errors.New(it.result.Err.Error())
+	}
+	return it.result.Err
 }
 
 func (it *item[T, R]) finish() {

@@ -90,3 +90,9 @@ func spend(err error) error {
 	}
 	return err
 }
+
+func isPanic(err error) bool {
+	var m marks
+	m.read(err, false)
+	return m.panicked
+}

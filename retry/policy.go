@@ -125,8 +125,9 @@ func (p Policy) WithBudget(b *Budget) Policy {
 }
 
 // OnRetry adds a hook that runs before each wait. Hooks run in the order given
-// and may block; the wait starts when they have returned. Calls and items that
-// share the policy run their hooks concurrently.
+// and may block; the wait starts when they have returned, unless a limit on time
+// is so near that it must include them. Calls and items that share the policy run
+// their hooks concurrently.
 func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnRetry", "f", f != nil)
 	return p.with(func(r *rules) { r.onRetry = append(slices.Clip(r.onRetry), f) })

@@ -68,24 +68,25 @@ func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m
 	return verdict{delay: delay}
 }
 
-// confirm looks at the limits on time again, after hooks that took some.
-func (s *series) confirm(ctx context.Context, v verdict, m mode) (_ verdict, changed bool) {
-	if v.err == nil {
-		if err := s.tooLate(ctx, v.delay, m); err != nil {
-			return verdict{err: err}, true
-		}
+// confirm looks at the limits on time again, after hooks for v that began at the
+// given time. If the whole wait no longer fits, the time that they took counts
+// toward it; and if that is not enough, the retry is off.
+func (s *series) confirm(ctx context.Context, v verdict, began time.Duration, m mode) (_ verdict, calledOff bool) {
+	if v.err != nil || s.tooLate(ctx, v.delay, m) == nil {
+		return v, false
+	}
+	v.delay = max(v.delay-(sched.Now()-began), 0)
+	if err := s.tooLate(ctx, v.delay, m); err != nil {
+		return verdict{err: err}, true
 	}
 	return v, false
 }
 
 // cancelled takes the end of ctx, and what the attempt that it interrupted
 // returned, if anything. It returns the last real failure, or nil.
-func (s *series) cancelled(ctx context.Context, cause, late error) error {
-	if late != nil {
-		var found marks
-		if found.read(late, false); found.panicked || !fault.Echoes(ctx, cause, late) {
-			s.record(late)
-		}
+func (s *series) cancelled(ctx context.Context, late error) error {
+	if late != nil && (isPanic(late) || !fault.Echoes(ctx, late)) {
+		s.record(late)
 	}
 	return spend(s.last)
 }

@@ -229,13 +229,16 @@ func TestMaxElapsedCountsFromTheFirstFailure(t *testing.T) {
 }
 
 func TestHooksComeBeforeTheWait(t *testing.T) {
-	everyEntry(t, func(r *rig) {
-		slow := func(context.Context, retry.Event) { time.Sleep(2 * s) }
-		_, err := r.run(every(s, 99).WithMaxElapsed(5*s).OnRetry(slow).OnGiveUp(slow), fail(errFlaky))
-		assert.Equal(r, at(0, 3*s), r.starts, "the second hook leaves no time for a third attempt")
-		assert.ErrorIs(r, err, retry.ErrExhausted)
-		assert.Equal(r, 7*s, r.h.Elapsed())
-	})
+	// The second hook ends at 5 s: past one limit, and with no time to spare in the other.
+	for limit, starts := range map[time.Duration][]time.Duration{4 * s: at(0, 3*s), 5 * s: at(0, 3*s, 5*s)} {
+		everyEntry(t, func(r *rig) {
+			slow := func(context.Context, retry.Event) { time.Sleep(2 * s) }
+			_, err := r.run(every(s, 99).WithMaxElapsed(limit).OnRetry(slow).OnGiveUp(slow), fail(errFlaky))
+			assert.Equal(r, starts, r.starts)
+			assert.ErrorIs(r, err, retry.ErrExhausted)
+			assert.Equal(r, 7*s, r.h.Elapsed())
+		})
+	}
 }
 
 func TestNoWaitPastTheDeadline(t *testing.T) {
@@ -302,6 +305,7 @@ func TestSameOrderAndJitterOnEveryRun(t *testing.T) {
 			for _, name := range []string{"Do", "Async", "Stream", "Each", "Do", "Async"} {
 				p := retry.MaxRetries(3).OnRetry(func(_ context.Context, e retry.Event) { log = append(log, fmt.Sprint(name, e)) })
 				futures = append(futures, retry.Async(h.Context(), retry.Policy{}, func(ctx context.Context) (int, error) {
+					_, _ = entries[name](ctx, retry.Policy{}, after(s, succeed))
 					return entries[name](ctx, p, after(s, fail(errFlaky)))
 				}))
 			}
@@ -340,4 +344,18 @@ func TestMistakesPanic(t *testing.T) {
 		"retry.Run: task":              func() { _ = retry.Run(t.Context(), p, nil) },
 		"retry.Each: Workers":          func() { retry.Each(observable.Just(1), p, retry.EachOptions[int]{Workers: -1}, handle) },
 	})
+}
+
+func TestCancellationKeepsAFailureThatComesWithIt(t *testing.T) {
+	for _, f := range []task{
+		func(ctx context.Context) (int, error) { return retry.Do(ctx, every(time.Hour, 1), fail(errFatal)) },
+		func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, errors.Join(ctx.Err(), errFatal) },
+	} {
+		everyEntry(t, func(r *rig) {
+			r.cancelAt(s)
+			_, err := r.run(retry.Forever(), f)
+			assert.ErrorIs(r, err, errFatal)
+			assert.Len(r, r.giveUps, 1)
+		}, "Each")
+	}
 }

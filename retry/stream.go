@@ -70,7 +70,25 @@ type stream[T any] struct {
 
 func (r *stream[T]) Context() context.Context { return r.attempt.in(r.scope.Context()) }
 
+// Begin starts an attempt. A paused consumer puts that off, and so may push a
+// retry past WithMaxElapsed.
 func (r *stream[T]) Begin() {
+	limit := r.series.rules.maxElapsed
+	if limit == 0 || r.series.failures == 0 || r.scope.Ready() {
+		r.subscribe()
+		return
+	}
+	pause := r.scope.Child()
+	pause.WhenReady(func() {
+		if pause.Stop(); r.series.elapsed() > limit {
+			r.announce(verdict{err: r.series.limit(ErrExhausted)})
+		} else {
+			r.subscribe()
+		}
+	})
+}
+
+func (r *stream[T]) subscribe() {
 	r.attempt, r.flowing, r.watchdog = r.series.start(), false, nil
 	attempt := r.loop.Subscribe(r.in, r.next)
 	if limit := r.series.rules.attemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
@@ -119,11 +137,11 @@ func (r *stream[T]) announce(v verdict) {
 		r.carryOut(v)
 		return
 	}
-	interlude := r.loop.Interlude()
+	interlude, began := r.loop.Interlude(), sched.Now()
 	interlude.Go(hooks, func(error) {
 		interlude.Stop()
-		if late, changed := r.series.confirm(r.scope.Context(), v, forCaller); changed {
-			r.announce(late)
+		if v, calledOff := r.series.confirm(r.scope.Context(), v, began, forCaller); calledOff {
+			r.announce(v)
 		} else {
 			r.carryOut(v)
 		}
@@ -151,7 +169,7 @@ func (r *stream[T]) end(err error) {
 
 func (r *stream[T]) Cancelled(cause, late error) error {
 	r.noteRecovery()
-	last := r.series.cancelled(r.scope.Context(), cause, late)
+	last := r.series.cancelled(r.scope.Context(), late)
 	if last != nil {
 		r.lastWord(fault.WithLast(cause, last))
 	}

@@ -130,6 +130,8 @@ func TestDownstreamIsNeverRetried(t *testing.T) {
 		testutil.Record(h, operators.Map(src, func(int) int { panic("bug") })).Expect("#")
 		assert.Same(t, errFatal, src.ForEach(h.Context(), func(int) error { return errFatal }))
 		assert.Equal(t, 4, subscribed)
+		crash := observable.FromFunc(func(context.Context) (int, error) { panic("bug") })
+		testutil.Record(h, operators.TakeUntil(retry.Stream(observable.Never[int](), p), crash)).Expect("#")
 	})
 }
 
@@ -178,5 +180,39 @@ func TestResumeNeitherRepeatsNorSkips(t *testing.T) {
 			assert.Equal(t, []string{"0 false", "0 false", "3 true", "3 true"}, opened)
 			opened = nil
 		}
+	})
+}
+
+func TestCancellationFindsAFailureThatWasHeldUp(t *testing.T) {
+	ownError := observable.FromFunc(func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, errFlaky })
+	slowEcho := observable.FromFunc(func(ctx context.Context) (int, error) { defer time.Sleep(s); return hang(ctx) })
+	p := every(time.Hour, 1)
+	for name, src := range map[string]observable.Observable[int]{
+		"behind a sibling's echo": retry.Stream(operators.Merge(ownError, slowEcho), p),
+		"behind a pause":          retry.Stream(observable.FromFunc(after(2*s, fail(errFlaky))), p),
+		"behind Share":            operators.Share(retry.Stream(observable.Fail[int](errFlaky), p)),
+		"in RetryWhen":            operators.RetryWhen(ownError, func(error, int) observable.Observable[int] { return ownError }),
+	} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			rec := testutil.Record(h, src)
+			h.Advance(s)
+			rec.Pause()
+			h.Advance(5 * s)
+			rec.Cancel()
+			h.Advance(s)
+			assert.ErrorIs(t, rec.Events()[0].Err, context.Canceled, name)
+			assert.ErrorIs(t, rec.Events()[0].Err, errFlaky, name)
+		})
+	}
+}
+
+func TestPauseCannotPushARetryPastMaxElapsed(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		rec := testutil.Record(h, retry.Stream(attempts(h, "#", "a|"), every(s, 1).WithMaxElapsed(2*s)))
+		h.Advance(0)
+		rec.Pause()
+		h.Advance(time.Minute)
+		rec.Resume()
+		rec.ExpectOf("1m #", testutil.Legend[string]{Err: retry.ErrExhausted})
 	})
 }

@@ -65,7 +65,12 @@ func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
 	if scope.Scheduler() != sched.Scheduler(s.harness.clock) {
 		s.harness.t.Error("testutil: a Cold source was subscribed to with a context that does not come from its harness's Context")
 	}
-	scope.OnStop(s.open())
+	// In turn with synchronous sources: one that wins a race first leaves no span here.
+	if note := func() { scope.OnStop(s.open()) }; scope.Spend() {
+		note()
+	} else {
+		scope.Post(note)
+	}
 	var pump engine.Pump
 	played, due := 0, 0
 	pump.Init(scope, func() {

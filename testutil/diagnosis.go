@@ -64,7 +64,7 @@ func goroutines(bubble string) string {
 	var text strings.Builder
 	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
 		header, frames, _ := strings.Cut(stack, "\n")
-		if bubbleTag.FindString(header) != bubble || strings.Contains(header, "[running") {
+		if bubbleTag.FindString(header) != bubble || strings.Contains(header, "[running") || strings.Contains(header, "[synctest.Run") {
 			continue
 		}
 		var calls strings.Builder

@@ -58,6 +58,11 @@ var failures = map[string]struct {
 		p := retry.Forever().WithBackoff(backoff.Constant(time.Second))
 		_ = retry.Run(h.Context(), p, func(context.Context) error { return io.EOF })
 	}, []string{`still busy after millions of steps`, `retry.Run`}},
+	"polling": {func(*testing.T, *testutil.Harness) {
+		for {
+			time.Sleep(time.Millisecond)
+		}
+	}, []string{`keeps sleeping and waking`, `time.Sleep`}},
 	"goroutineLeft": {func(*testing.T, *testutil.Harness) { go time.Sleep(time.Hour) },
 		[]string{`goroutines are still running`, `time.Sleep`}},
 	"timerLeft": {func(_ *testing.T, h *testutil.Harness) {

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	maxLine = 16 << 20
-	bom     = "\uFEFF"
+	maxLine  = 16 << 20
+	readSize = 64 << 10
+	bom      = "\uFEFF"
 )
 
 var errTooLong = errors.New("longer than 16 MiB")
@@ -55,8 +56,8 @@ func readLines(ctx context.Context, input io.Reader, books *ledger) observable.O
 // scan passes on the whole lines of each read, less the blank ones, with the
 // number of the last.
 func scan(input io.Reader, accept func(batch []line, last int) error) error {
-	scanner := bufio.NewScanner(input)
-	scanner.Buffer(make([]byte, 64<<10), len(bom)+maxLine+len("\r\n"))
+	scanner := bufio.NewScanner(smallReads{input})
+	scanner.Buffer(make([]byte, readSize), len(bom)+maxLine+len("\r\n"))
 	scanner.Split(wholeLines)
 	number := 0
 	for scanner.Scan() {
@@ -83,6 +84,11 @@ func scan(input io.Reader, accept func(batch []line, last int) error) error {
 	}
 	return nil
 }
+
+// smallReads keeps batches small after a long line has grown the scanner's buffer.
+type smallReads struct{ io.Reader }
+
+func (r smallReads) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), readSize)]) }
 
 // wholeLines is a bufio.SplitFunc that leaves no whole line in the buffer.
 func wholeLines(data []byte, atEOF bool) (int, []byte, error) {

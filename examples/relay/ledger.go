@@ -33,10 +33,8 @@ type ledger struct {
 func newLedger(stdout, stderr io.Writer) *ledger {
 	b := &ledger{stdout: stdout, stderr: stderr, unsettled: map[int]line{}}
 	b.room.L = &b.mu
-	if file, ok := stderr.(*os.File); ok {
-		info, err := file.Stat()
-		b.onTerminal = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
+	file, ok := stderr.(*os.File)
+	b.onTerminal = ok && isDevice(file)
 	return b
 }
 

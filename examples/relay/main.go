@@ -39,7 +39,8 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, input io.Reader, stdout, stderr io.Writer) int {
-	opts, err := parse(args, stderr)
+	stdin, isFile := input.(*os.File)
+	opts, err := parse(args, !isFile || !isDevice(stdin), stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return exitDelivered
 	} else if err != nil {
@@ -72,7 +73,7 @@ func run(ctx context.Context, args []string, input io.Reader, stdout, stderr io.
 	return exitFailed
 }
 
-func parse(args []string, stderr io.Writer) (options, error) {
+func parse(args []string, piped bool, stderr io.Writer) (options, error) {
 	var opts options
 	flags := flag.NewFlagSet("relay", flag.ContinueOnError)
 	flags.SetOutput(stderr)
@@ -88,7 +89,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 		return opts, err
 	}
 	opts.file = flags.Arg(0)
-	err := opts.validate(flags.NArg())
+	err := opts.validate(flags.NArg(), piped && len(args) > 0)
 	flags.Visit(func(f *flag.Flag) {
 		if f.Value.String() == "" { // an unset shell variable, most likely
 			err = fmt.Errorf("-%s is empty", f.Name)
@@ -101,7 +102,7 @@ func parse(args []string, stderr io.Writer) (options, error) {
 	return opts, err
 }
 
-func (o options) validate(files int) error {
+func (o options) validate(files int, piped bool) error {
 	// The URL is not echoed: it may hold a password.
 	target, err := url.Parse(o.to)
 	switch {
@@ -111,10 +112,16 @@ func (o options) validate(files int) error {
 		return errors.New("-workers must be at least 1")
 	case o.retries < 0:
 		return errors.New("-retries must not be negative")
-	case o.to == "" && files > 0:
-		return errors.New("a FILE needs -to URL")
+	case o.to == "" && (files > 0 || piped):
+		return errors.New("input needs -to URL")
 	case o.to != "" && (err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https"):
 		return errors.New("-to must be a URL such as https://example.com/events")
 	}
 	return nil
+}
+
+// isDevice reports whether a standard stream is a terminal or the null device.
+func isDevice(stream *os.File) bool {
+	info, err := stream.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -138,6 +138,14 @@ func TestLineLimit(t *testing.T) {
 	}
 }
 
+func TestBatchesStaySmallAfterALongLine(t *testing.T) {
+	input := strings.Repeat("1", 9<<20) + strings.Repeat("\n2", 1<<20)
+	require.NoError(t, scan(strings.NewReader(input), func(batch []line, _ int) error {
+		assert.LessOrEqual(t, len(batch), readSize/2+1)
+		return nil
+	}))
+}
+
 func TestBrokenInputOrOutputIsReported(t *testing.T) {
 	s := newSink(t, acceptAll)
 	var stderr strings.Builder
@@ -153,7 +161,7 @@ func TestBrokenInputOrOutputIsReported(t *testing.T) {
 
 func TestBadUsage(t *testing.T) {
 	for _, args := range [][]string{
-		{"-nope"}, {"-workers", "0"}, {"-retries", "-1"}, {"file"}, {"-to", ""}, {"-to", "127.0.0.1"},
+		{"-nope"}, {"-workers", "0"}, {"-retries", "-1"}, {"file"}, {"-key", "a"}, {"-to", ""}, {"-to", "127.0.0.1"},
 		{"-to", "http://u:secret@127.0.0.1:x"}, {"-to", "http://127.0.0.1", "a", "b"},
 	} {
 		code, _, stderr := relayText(t, "", args...)

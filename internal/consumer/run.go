@@ -26,7 +26,7 @@ func Run[T any](open func(s *engine.Scope) (observable.Observable[T], func(conte
 			if plain, ok := errors.AsType[*unacknowledged](err); ok {
 				err = plain
 			}
-			work.Close(func(error) {
+			work.Close(func() {
 				s.Go(func(ctx context.Context) error { return teardown(context.WithoutCancel(ctx)) },
 					func(late error) { out.End(cmp.Or(err, late)) })
 			})

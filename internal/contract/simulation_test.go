@@ -218,12 +218,18 @@ func (s *simulation) source(kind int, a *activity, n int, d time.Duration) strea
 		})
 	case 5:
 		return observable.Defer(func() stream {
-			ch := make(chan int, n)
-			for v := range n {
-				ch <- v
-			}
-			close(ch)
-			return observable.FromChan(ch)
+			ch := make(chan int, n%3)
+			sender := observable.Create(func(ctx context.Context, _ func(int) error) error {
+				defer close(ch)
+				for v := 0; v < n && s.work(ctx, a, d) == nil; v++ {
+					select {
+					case ch <- v:
+					case <-ctx.Done():
+					}
+				}
+				return nil
+			})
+			return op.Merge(observable.FromChan(ch), sender)
 		})
 	}
 	return observable.Range(0, n)

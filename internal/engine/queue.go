@@ -119,7 +119,8 @@ func (u *Subscription) release() bool {
 
 // work runs the queue, which the caller holds, until it is released or handed on.
 // A worker gets back the task that was kept for it.
-func (u *Subscription) work(as role) (kept *task) {
+func (u *Subscription) work(as role) *task {
+	var kept *task
 	returned := false
 	defer u.guard(&returned)
 	u.role = as

@@ -11,8 +11,8 @@ type Retrier interface {
 	Begin()
 	// Ended hears how an attempt ended. It calls Again, now or later, or ends the stream.
 	Ended(err error)
-	// Cancelled hears that the subscription was cancelled. late is what the
-	// interrupted attempt returned, if anything. The result is the failure that
+	// Cancelled hears that the subscription was cancelled. late is the
+	// failure of the attempt that it interrupted, if any. The result is the failure that
 	// the subscription's error should carry.
 	Cancelled(cause, late error) (last error)
 	// Panicked hears that a panic in this stage's scope ended the subscription.
@@ -27,7 +27,7 @@ type Resubscriber[T any] struct {
 	retrier Retrier
 	attempt *Scope
 	latest  *Scope // the attempt, or the interlude after it
-	ending  error  // how the attempt ended, while its goroutines are awaited
+	ending  error  // how the attempt ended, until the retrier has heard
 	end     func(error)
 	again   scoped
 	tie     Tie
@@ -43,7 +43,7 @@ func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
 // Subscribe starts an attempt, and returns its scope.
 func (r *Resubscriber[T]) Subscribe(src Source[T], next func(T)) *Scope {
 	s, u := r.scope, r.scope.sub
-	attempt := &Scope{sub: u, gate: s.gate, parent: s, origin: r.retrier, stopped: s.stopped}
+	attempt := &Scope{sub: u, gate: s.gate, parent: s, origin: r, stopped: s.stopped}
 	r.attempt, r.latest = attempt, attempt
 	if !attempt.Stopped() {
 		outer := u.current
@@ -63,13 +63,13 @@ func (r *Resubscriber[T]) End(err error) {
 	r.ending = err
 	attempt.Stop()
 	if attempt.Busy() {
-		attempt.Close(func(error) { r.settle() })
+		attempt.Close(r.conclude)
 	} else {
-		r.settle()
+		r.conclude()
 	}
 }
 
-func (r *Resubscriber[T]) settle() {
+func (r *Resubscriber[T]) conclude() {
 	r.scope.sub.checkCancelled()
 	if !r.scope.stopped {
 		err := r.ending
@@ -88,6 +88,18 @@ func (r *Resubscriber[T]) Interlude() *Scope {
 	return r.latest
 }
 
+// Context returns the context for the running attempt's tasks.
+func (r *Resubscriber[T]) Context() context.Context { return r.retrier.Context() }
+
+func (r *Resubscriber[T]) interrupted(failure error) {
+	if r.ending == nil {
+		r.ending = failure
+	}
+	r.scope.origin.interrupted(failure)
+}
+
+func (r *Resubscriber[T]) settle(outer *Scope, begin func() func()) { r.attempt.settle(outer, begin) }
+
 // Stop implements Stopper.
 func (r *Resubscriber[T]) Stop() {
 	u := r.scope.sub
@@ -97,16 +109,11 @@ func (r *Resubscriber[T]) Stop() {
 	if r.attempt.Stop(); r.scope.Cause() == nil {
 		return
 	}
-	r.latest.Close(func(late error) {
-		if r.ending != nil {
-			late = r.ending
-		}
+	r.latest.Close(func() {
 		if u.culprit.within(r.scope) {
 			r.retrier.Panicked(u.err)
 		} else if u.cause != nil {
-			if last := r.retrier.Cancelled(u.cause, late); u.failure == nil {
-				u.failure = last
-			}
+			u.blame(r.retrier.Cancelled(u.cause, r.ending))
 		}
 	})
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
@@ -18,11 +19,16 @@ type Scope struct {
 	origin  origin
 	owned   fifo.List[Stopper]
 	place   Tie
-	onIdle  func(error)
+	onIdle  func()
 }
 
-// origin supplies a context on demand, so that an attempt with no task builds none.
-type origin interface{ Context() context.Context }
+// origin is the attempt, or else the subscription, that a scope works for.
+type origin interface {
+	// Context is asked on demand, so that an attempt with no task builds none.
+	Context() context.Context
+	// interrupted hears of a failure that the cancellation kept from being reported.
+	interrupted(failure error)
+}
 
 // Stopper is something that ends with a scope. Stop must not run user code.
 type Stopper interface{ Stop() }
@@ -74,9 +80,6 @@ func (s *Scope) Stop() {
 // Stopped reports whether s has stopped, or is about to be cancelled.
 func (s *Scope) Stopped() bool { return s.stopped || s.sub.cancelled.Load() }
 
-// Busy reports whether goroutines started under s have yet to return.
-func (s *Scope) Busy() bool { return s.busy > 0 }
-
 // SharesQueue tells any goroutine whether two scopes belong to one subscription.
 func (s *Scope) SharesQueue(other *Scope) bool { return s.sub == other.sub }
 
@@ -95,6 +98,13 @@ func (s *Scope) Cause() error {
 	return s.sub.cause
 }
 
+// interrupted passes on a failure, if it is one, that s met as it was cancelled.
+func (s *Scope) interrupted(err error) {
+	if u := s.sub; err != nil && u.cause != nil && !fault.Echoes(u.ctx, err) {
+		s.origin.interrupted(err)
+	}
+}
+
 // Post runs f as a job of its own, unless s has stopped by then.
 func (s *Scope) Post(f func()) { s.sub.jobs.Push(&scoped{s, f}) }
 
@@ -109,17 +119,6 @@ func (s *Scope) Spend() bool {
 	return s.sub.fuel >= 0
 }
 
-// InTurn calls f now, unless a source has just given way; then f goes after it.
-// It keeps synchronous sources in the order in which they were subscribed to.
-// Like Post, it does nothing once s has stopped.
-func (s *Scope) InTurn(f func()) {
-	if s.sub.gaveWay {
-		s.Post(f)
-	} else if !s.Stopped() {
-		f()
-	}
-}
-
 type scoped struct {
 	scope *Scope
 	f     func()
@@ -129,45 +128,5 @@ func (j *scoped) run() {
 	if !j.scope.stopped {
 		j.scope.sub.current = j.scope
 		j.f()
-	}
-}
-
-// Close stops s, and calls f in a later job, once the goroutines of s have
-// returned. f gets the error of the last one. It runs even if the parent has
-// stopped too, and the subscription's end waits for it. A second Close replaces f.
-func (s *Scope) Close(f func(late error)) {
-	s.Stop()
-	s.onIdle = f
-	if s.busy == 0 {
-		s.hold()
-		s.sub.jobs.Push(jobFunc(func() { s.letGo(nil) }))
-	}
-}
-
-// Hold counts work elsewhere as one of the scope's goroutines, until release is
-// called, once, from any goroutine.
-func (s *Scope) Hold() (release func()) {
-	s.hold()
-	return func() { s.sub.send(jobFunc(func() { s.letGo(nil) })) }
-}
-
-func (s *Scope) hold() {
-	for ; s != nil; s = s.parent {
-		s.busy++
-	}
-}
-
-// letGo undoes hold. Where it reaches a closed scope that is now idle, the
-// ancestors stay held until a later job, so they see whatever onIdle starts.
-func (s *Scope) letGo(late error) {
-	for ; s != nil; s = s.parent {
-		if s.busy--; s.busy == 0 && s.onIdle != nil {
-			f, parent := s.onIdle, s.parent
-			s.onIdle = nil
-			s.sub.jobs.Push(jobFunc(func() { parent.letGo(late) }))
-			s.sub.current = parent
-			f(late)
-			return
-		}
 	}
 }

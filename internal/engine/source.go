@@ -56,9 +56,10 @@ func (src Source[T]) Attach(child *Scope, next func(T), end func(error)) {
 func End[T any](s *Scope, out Sink[T], err error) {
 	if s.Step() {
 		out.End(err)
-	} else {
-		s.WhenReady(func() { out.End(err) })
+		return
 	}
+	s.OnStop(func() { s.interrupted(err) })
+	s.WhenReady(func() { out.End(err) })
 }
 
 // Signal starts src where nothing pauses it, and stops it at its first value or

@@ -118,6 +118,15 @@ func (u *Subscription) interject(f func()) {
 	}
 }
 
+func (u *Subscription) interrupted(error) {}
+
+// blame offers a failure for the error of a cancelled subscription. The first counts.
+func (u *Subscription) blame(failure error) {
+	if u.failure == nil {
+		u.failure = failure
+	}
+}
+
 func (u *Subscription) checkCancelled() {
 	if u.cancelled.Load() || u.unwatch != nil && u.ctx.Err() != nil {
 		u.abort()

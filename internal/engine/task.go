@@ -146,9 +146,10 @@ func (t *task) run() {
 	t.tie.Remove()
 	s.sub.current = s
 	if s.stopped {
-		s.sub.jobs.PushFront(jobFunc(func() { s.letGo(t.err) }))
+		s.interrupted(t.err)
+		s.sub.jobs.PushFront(jobFunc(s.letGo))
 	} else {
-		s.letGo(nil)
+		s.letGo()
 	}
 	t.work.Done(t.err, !t.returned)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 )
 
 // NewPanic makes an *observable.PanicError. That package sets it: the type has
@@ -38,12 +39,15 @@ func Cause(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", err, cause)
 }
 
-// Echoes reports whether err only repeats a cancellation with the given cause.
-func Echoes(ctx context.Context, cause, err error) bool {
-	if errors.Is(err, cause) || errors.Is(err, context.Canceled) {
-		return true
+// Echoes reports whether err only repeats a cancellation, that of ctx or of a
+// context below it. One that joins it with something else says more than that.
+func Echoes(ctx context.Context, err error) bool {
+	for e := err; e != nil; e = errors.Unwrap(e) {
+		if joined, ok := e.(interface{ Unwrap() []error }); ok { //nolint:errorlint // This is the unwrapping.
+			return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !Echoes(ctx, part) })
+		}
 	}
-	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
+	return errors.Is(err, context.Canceled) || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
 }
 
 // WithLast returns an error that matches err and, if there is one, the failure

@@ -56,8 +56,7 @@ func (sh *shared[T]) leave(s *engine.Scope, c *connection[T]) {
 		sh.joinable = nil
 	}
 	if sh.running == c {
-		c.closed = s.Hold()
-		c.sub.Leave()
+		c.closed = s.Dismiss(c.sub)
 	}
 }
 

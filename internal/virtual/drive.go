@@ -3,6 +3,7 @@ package virtual
 import (
 	"container/heap"
 	"errors"
+	"syscall"
 	"testing/synctest"
 	"time"
 )
@@ -21,6 +22,7 @@ const (
 // The reasons for which Drive gives up.
 var (
 	ErrEndless = errors.New("it is still busy after millions of steps")
+	ErrPolling = errors.New("it keeps sleeping and waking, while the library has nothing to do")
 	ErrBlocked = errors.New("it is still blocked after 100 virtual years")
 )
 
@@ -29,6 +31,7 @@ var (
 func (s *Scheduler) Drive() error {
 	alarm := time.NewTimer(horizon)
 	defer alarm.Stop()
+	var idle idleWatch
 	for cost := 0; cost <= maxCost; {
 		synctest.Wait()
 		select {
@@ -48,8 +51,10 @@ func (s *Scheduler) Drive() error {
 			close(st.release)
 		case now >= horizon:
 			return ErrBlocked
+		case idle.isEndless(cost):
+			return ErrPolling
 		default:
-			alarm.Reset(next - now)
+			alarm.Reset(min(next-now, max(now/2, time.Minute)))
 			select {
 			case <-alarm.C:
 			case <-s.kick:
@@ -79,4 +84,27 @@ func (s *Scheduler) take(now time.Duration) (st *step, next time.Duration, stopp
 		return nil, min(s.steps[0].due, horizon), false
 	}
 	return heap.Pop(&s.steps).(*step), now, false
+}
+
+// idleWatch spots a test that polls for ever. Its sleeps are no steps, and would
+// take hours to reach the horizon; they show only in the real time that passes
+// while Drive has nothing to do.
+type idleWatch struct {
+	cost, slowRests int
+	since           time.Duration
+}
+
+func (w *idleWatch) isEndless(cost int) bool {
+	if cost != w.cost {
+		*w = idleWatch{cost: cost}
+		return false
+	}
+	var wall syscall.Timeval // Package time knows only the bubble's clock.
+	_ = syscall.Gettimeofday(&wall)
+	now := time.Duration(wall.Nano())
+	if w.slowRests++; w.since == 0 || now-w.since < time.Second {
+		w.slowRests = 0
+	}
+	w.since = now
+	return w.slowRests == 4
 }

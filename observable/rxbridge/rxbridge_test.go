@@ -98,15 +98,15 @@ func TestToIsColdAndKeepsPace(t *testing.T) {
 
 // The harness fails this test if a goroutine stays behind for an observer that left.
 func TestCancellationReachesASlowObserver(t *testing.T) {
-	for _, options := range [][]rxgo.Option{nil, {rxgo.WithBufferedChannel(0)}} {
+	for pace, options := range map[time.Duration][]rxgo.Option{time.Hour: nil, 4 * time.Second: {rxgo.WithBufferedChannel(0)}} {
 		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 			ctx, cancel := context.WithTimeout(h.Context(), time.Second)
 			defer cancel()
 			chain := rxbridge.To(ctx, observable.Range(0, math.MaxInt))
-			chain.Observe()
+			chain.Observe(options...)
 			var last rxgo.Item
 			for last = range chain.Observe(options...) {
-				time.Sleep(time.Hour)
+				time.Sleep(pace)
 			}
 			assert.ErrorIs(t, last.E, context.DeadlineExceeded)
 		})

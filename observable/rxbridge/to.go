@@ -12,15 +12,21 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// readAhead is how many values To holds for an observer.
-const readAhead = 16
+const (
+	// readAhead is how many values To holds for an observer.
+	readAhead = 16
+	// lateReader is how long an error that has no place in the buffer waits for a reader.
+	lateReader = 5 * time.Second
+)
 
 // To makes an RxGo observable of src. It is cold: each Observe subscribes, and
-// runs up to 16 values ahead of its observer. An error is the last item.
+// runs up to 16 values ahead of its observer; once that far ahead, it notices
+// room within a quarter of a second. An error is the last item.
 //
 // When ctx ends, or a context passed to Observe does, an observer that still
 // reads gets the error, however slow it is, and To's goroutine ends even if the
-// observer has left. An observer that leaves early, as RxGo's Take does, must
+// observer has left. (One that sets a buffer below 2 has five seconds to read
+// it.) An observer that leaves early, as RxGo's Take does, must
 // end one of those contexts.
 func To[T any](ctx context.Context, src observable.Observable[T]) rxgo.Observable {
 	check.NotNil("rxbridge.To", "ctx", ctx != nil)
@@ -38,10 +44,18 @@ func To[T any](ctx context.Context, src observable.Observable[T]) rxgo.Observabl
 			return nil
 		})
 		if err != nil && !rxgo.Error(err).SendNonBlocking(next) {
-			// The observer chose a buffer with no place to spare.
-			rxgo.Error(err).SendContext(observer, next)
+			sendLate(ctx, next, rxgo.Error(err))
 		}
 	}}, rxgo.WithBufferedChannel(readAhead+1))
+}
+
+// sendLate is for an observer that chose a buffer with no place to spare.
+func sendLate(ctx context.Context, next chan<- rxgo.Item, item rxgo.Item) {
+	if !item.SendContext(ctx, next) {
+		grace, cancel := context.WithTimeout(context.Background(), lateReader)
+		defer cancel()
+		item.SendContext(grace, next)
+	}
 }
 
 // awaitRoom keeps the channel's last place free for an error. It has to poll:

@@ -3,6 +3,7 @@ package httpretry
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -43,12 +44,18 @@ type replyBody struct {
 
 func (b *replyBody) Close() error { return b.close() }
 
-// drain reads body within the limits and closes it. If that was all of it, it
-// returns a copy.
-func drain(ctx context.Context, body io.ReadCloser) (whole io.ReadCloser, ok bool) {
+var errDrained = errors.New("httpretry: the rest of this body was discarded for a retry that then had no time")
+
+// drain reads body within the limits, closes it, and returns a copy of what it read.
+func drain(ctx context.Context, body io.ReadCloser) io.ReadCloser {
 	closeBody := func() { _ = body.Close() }
 	defer closeBody()
 	defer sched.From(ctx).AfterFunc(drainTime, closeBody).Stop()
 	content, err := io.ReadAll(io.LimitReader(body, drainBytes+1))
-	return io.NopCloser(bytes.NewReader(content)), err == nil && len(content) <= drainBytes
+	if err == nil && len(content) <= drainBytes {
+		return io.NopCloser(bytes.NewReader(content))
+	}
+	rest, cut := io.Pipe()
+	cut.CloseWithError(errDrained)
+	return io.NopCloser(io.MultiReader(bytes.NewReader(content), rest))
 }

@@ -192,3 +192,24 @@ func TestUpgradedConnectionCanBeWritten(t *testing.T) {
 	assert.Equal(t, "ping", string(echo))
 	assert.NoError(t, resp.Body.Close())
 }
+
+type readFunc func([]byte) (int, error)
+
+func (f readFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestTrailerFilledInByTheBodyIsSent(t *testing.T) {
+	bothProtocols(t, func(t *testing.T, s *server) {
+		trailer := http.Header{"Sum": nil}
+		req := request(t.Context(), t, "POST", s.URL, io.MultiReader(strings.NewReader("x"), readFunc(func([]byte) (int, error) {
+			trailer.Set("Sum", "42")
+			return 0, io.EOF
+		})))
+		req.Trailer = trailer
+		_, body, err := fetch(NewTransport(s.Client().Transport, twice), req)
+		require.NoError(t, err)
+		assert.Equal(t, "42", body)
+	}, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		answer(200, r.Trailer.Get("Sum"))(w, r)
+	})
+}

@@ -94,7 +94,7 @@ func (x *exchange) send(attempt context.Context, body io.ReadCloser, conn *conne
 	ctx, cancel := context.WithCancelCause(x.req.Context())
 	detach := context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })
 	req := x.req.Clone(httptrace.WithClientTrace(withAttempt{ctx, attempt}, conn.trace()))
-	req.Body = body
+	req.Body, req.Trailer = body, x.req.Trailer // The body may fill in the trailer as it is read.
 	reply, err := x.base.RoundTrip(req)
 	inTime := detach()
 	if err != nil {
@@ -109,16 +109,11 @@ func (x *exchange) send(attempt context.Context, body io.ReadCloser, conn *conne
 	return nil
 }
 
-// discardReply runs before each wait. It keeps a reply that it could read whole,
-// since the policy may yet find that the time for a retry has run out.
+// discardReply runs before each wait. It keeps what it read, since the policy may
+// yet find that the time for a retry has run out.
 func (x *exchange) discardReply(ctx context.Context, _ retry.Event) {
-	if x.reply == nil {
-		return
-	}
-	if whole, ok := drain(ctx, x.reply.Body); ok {
-		x.reply.Body = whole
-	} else {
-		x.reply = nil
+	if x.reply != nil {
+		x.reply.Body = drain(ctx, x.reply.Body)
 	}
 }
 

@@ -165,10 +165,20 @@ func TestStalledBodyIsDrainedForATenthOfASecond(t *testing.T) {
 			body, _ := io.Pipe()
 			return &http.Response{StatusCode: http.StatusBadGateway, Body: body}, nil
 		})
-		code, _, err := fetch(NewTransport(stalled, twice), request(h.Context(), t, "GET", nowhere, nil))
+		get := func(p retry.Policy) (int, error) {
+			code, _, err := fetch(NewTransport(stalled, p), request(h.Context(), t, "GET", nowhere, nil))
+			return code, err
+		}
+		code, err := get(twice)
 		require.NoError(t, err)
 		assert.Equal(t, 200, code)
 		assert.Equal(t, 100*time.Millisecond, h.Elapsed())
+
+		code, _ = get(twice.WithBackoff(backoff.Constant(950 * time.Millisecond)).WithMaxElapsed(time.Second))
+		assert.Equal(t, 200, code, "the drain does not cost the retry")
+		code, err = get(twice.WithMaxElapsed(time.Millisecond))
+		assert.Equal(t, 502, code, "nor, if it has to, the reply")
+		assert.ErrorIs(t, err, errDrained)
 	})
 }
 

@@ -172,7 +172,7 @@ func (ps *partitions) revoke(ctx context.Context, set map[string][]int32) []*ass
 			if a.lane == nil {
 				idle <- struct{}{}
 			} else {
-				a.lane.Close(func(error) { idle <- struct{}{} })
+				a.lane.Close(func() { idle <- struct{}{} })
 			}
 		})
 	}

@@ -1,0 +1,56 @@
+package retry_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
+)
+
+type numbers = observable.Observable[int]
+
+var gracefulStops = map[string]func(numbers, chan struct{}) numbers{
+	"TakeUntil": func(src numbers, stop chan struct{}) numbers {
+		return operators.TakeUntil(retry.Stream(src, retry.Forever()), observable.FromChan(stop))
+	},
+	"Each": func(src numbers, stop chan struct{}) numbers {
+		return inputs(retry.Each(src, retry.Policy{}, options{Stop: stop, MaxPending: 2}, failing))
+	},
+}
+
+func TestGracefulStopLosesNoValueThatWasSent(t *testing.T) {
+	for name, stopped := range gracefulStops {
+		for round := range 1000 {
+			channels, stop := [2]chan int{make(chan int), make(chan int)}, make(chan struct{})
+			go func() {
+				for v := range 4 {
+					channels[v%2] <- v
+				}
+				close(stop)
+			}()
+			src := stopped(operators.Merge(observable.FromChan(channels[0]), observable.FromChan(channels[1])), stop)
+			var got []int
+			if round%2 == 0 {
+				got, _ = src.ToSlice(t.Context())
+			} else {
+				_ = src.ForEach(t.Context(), func(v int) error { got = append(got, v); return nil })
+			}
+			require.ElementsMatch(t, []int{0, 1, 2, 3}, got, name)
+		}
+	}
+}
+
+func TestHotSourceBehindAStopHasItsSubscriberAtOnce(t *testing.T) {
+	for name, stopped := range gracefulStops {
+		var subject observable.Subject[int]
+		var got []int
+		sub := stopped(subject.Observable(), make(chan struct{})).Subscribe(t.Context(), func(v int) { got = append(got, v) })
+		require.NoError(t, subject.Publish(t.Context(), 1))
+		subject.Complete()
+		<-sub.Done()
+		require.Equal(t, []int{1}, got, name)
+	}
+}

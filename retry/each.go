@@ -81,8 +81,10 @@ type each[T, R any] struct {
 
 	keys                  map[string]*keyLine[T, R] // only those with an item under way
 	handlers, deadLetters station[T, R]
-	spare                 *item[T, R] // the last to finish, for the next to come
+	spares                []*item[T, R] // some that have finished, for the next to come
 }
+
+const maxSpares = 256
 
 // keyLine holds the items behind the one of their key that is under way.
 type keyLine[T, R any] struct {
@@ -105,8 +107,10 @@ func (st *station[T, R]) admit() (*item[T, R], bool) {
 }
 
 func (e *each[T, R]) accept(v T, lane *engine.Scope) {
-	it := e.spare
-	if e.spare = nil; it == nil {
+	var it *item[T, R]
+	if n := len(e.spares); n > 0 {
+		it, e.spares = e.spares[n-1], e.spares[:n-1]
+	} else {
 		it = &item[T, R]{each: e}
 	}
 	it.lane, it.series.rules = lane, e.rules

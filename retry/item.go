@@ -162,8 +162,10 @@ func (it *item[T, R]) finish() {
 	e, result := it.each, it.result
 	it.tie.Remove()
 	e.passOn(it.key)
-	*it = item[T, R]{each: e}
-	e.spare = it
+	if len(e.spares) < maxSpares {
+		*it = item[T, R]{each: e}
+		e.spares = append(e.spares, it)
+	}
 	e.results.Next(result)
 }
 

@@ -36,14 +36,12 @@ type assignment struct {
 
 func (a *assignment) held() int { return a.backlog.Len() + a.pendingCount }
 
-// take moves the next record from the backlog to the pending ones.
-func (a *assignment) take() *delivery {
-	d := &delivery{record: a.backlog.Pop(), from: a, before: a.end}
-	d.place.Value = d
+// take moves the next record from the backlog to the pending ones, as d.
+func (a *assignment) take(d *delivery) {
+	d.record, d.from, d.before, d.place.Value = a.backlog.Pop(), a, a.end, d
 	a.pending.Push(&d.place)
 	a.pendingCount++
 	a.end = kgo.EpochOffset{Epoch: d.record.LeaderEpoch, Offset: d.record.Offset + 1}
-	return d
 }
 
 // finishedPrefix returns the offset to commit, if any record has finished. It

@@ -39,10 +39,15 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 	check.NotNil("kafkaretry.Consume", "handle", handle != nil)
 	client = slices.Clone(client)
 	limit := intake.Limit("kafkaretry.Consume", opts.Workers, opts.MaxPending)
+	window := limit
+	if opts.Key == nil {
+		// A partition's records run one at a time, so most may as well stay in its backlog.
+		window = min(limit, 32)
+	}
 	opts.MaxPending = math.MaxInt // The partitions keep to the limit, each for itself.
 
 	return consumer.Run(func(s *engine.Scope) (observable.Observable[retry.Result[*kgo.Record, R]], func(context.Context) error) {
-		m := &member{options: client, partitions: newPartitions(s, limit)}
+		m := &member{options: client, partitions: newPartitions(s, limit, window)}
 		results := consumer.Each(m.partitions.records(), p, opts, handle, func(d *delivery) string { return d.from.key })
 		// As a signal, polling cuts off waiting records when it fails; a source's error would wait for them.
 		polled := operators.TakeUntil(results, observable.FromFunc(m.poll))

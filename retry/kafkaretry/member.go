@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	pollSize = 4096
-	// A pause throws away what the client has fetched ahead, so a full partition
-	// first gets pauseGrace to make room.
-	pauseGrace = 20 * time.Millisecond
+	// A pause throws away what the client has fetched ahead. So the next poll waits
+	// for full partitions, as long as each graceStep brings them a tenth of the way.
+	graceStep = 20 * time.Millisecond
 	// markInterval spares each record the cost of telling the client.
 	markInterval = 50 * time.Millisecond
 	// stepTimeout limits each of these: waiting for the handlers of a revoked
@@ -44,7 +43,7 @@ func (m *member) poll(ctx context.Context) (struct{}, error) {
 	}
 	marking.Go(func() { m.keepMarking(ctx) })
 	for ctx.Err() == nil {
-		fetches := m.client.PollRecords(ctx, pollSize)
+		fetches := m.client.PollFetches(ctx)
 		m.partitions.add(m.client, fetches)
 		m.client.AllowRebalance()
 		for _, e := range fetches.Errors() {
@@ -58,12 +57,19 @@ func (m *member) poll(ctx context.Context) (struct{}, error) {
 }
 
 func (m *member) pauseFull(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, pauseGrace)
-	defer cancel()
-	for m.partitions.anyFull(ctx.Err() != nil) {
+	excess := m.partitions.excess()
+	steps := time.Tick(graceStep)
+	for goal, stride := excess, excess/10+1; excess > 0; excess = m.partitions.excess() {
+		if excess > goal {
+			m.partitions.pauseFull()
+			return
+		}
 		select {
 		case <-m.partitions.drained:
+		case <-steps:
+			goal -= stride
 		case <-ctx.Done():
+			return
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,8 +19,11 @@ import (
 // partitions away, and the subscription's queue, which feeds the records to Each.
 type partitions struct {
 	scope   *engine.Scope
-	limit   int
+	limit   int // a partition that holds this many records is full
+	window  int // the most that one partition has in Each
+	batch   int // how many it gives Each at a time
 	feed    engine.Pump
+	topUp   *engine.Timer
 	stopped chan struct{} // closed with the scope
 	drained chan struct{} // has a token after a full partition has got room
 
@@ -29,12 +33,13 @@ type partitions struct {
 	ready    fifo.List[*assignment] // those with a backlog and room, in turn
 }
 
-func newPartitions(s *engine.Scope, limit int) *partitions {
+func newPartitions(s *engine.Scope, limit, window int) *partitions {
 	ps := &partitions{
-		scope: s, limit: limit, assigned: map[partitionID]*assignment{},
+		scope: s, limit: limit, window: window, batch: min(window/2+1, 16), assigned: map[partitionID]*assignment{},
 		stopped: make(chan struct{}), drained: make(chan struct{}, 1),
 	}
 	ps.feed.Init(s, func() {})
+	ps.topUp = s.NewTimer(ps.feed.Wake)
 	s.OnStop(func() { close(ps.stopped) })
 	return ps
 }
@@ -44,11 +49,13 @@ func (ps *partitions) records() observable.Observable[*delivery] {
 	return observable.Observable[*delivery](engine.New(func(s *engine.Scope, out engine.Sink[*delivery]) {
 		ps.feed.Init(s, func() {
 			for ps.feed.Next() {
-				d := ps.next()
-				if d == nil {
+				batch := ps.next()
+				if len(batch) == 0 {
 					return
 				}
-				out.Next(d)
+				for i := 0; i < len(batch) && s.Ready(); i++ {
+					out.Next(&batch[i])
+				}
 			}
 		})
 		s.Post(ps.feed.Wake)
@@ -60,20 +67,24 @@ func (ps *partitions) records() observable.Observable[*delivery] {
 	}))
 }
 
-func (ps *partitions) next() *delivery {
+// next takes a batch from the partition whose turn it is.
+func (ps *partitions) next() []delivery {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if ps.ready.Empty() {
 		return nil
 	}
 	a := ps.ready.Pop()
-	d := a.take()
+	batch := make([]delivery, min(ps.batch, a.backlog.Len(), ps.window-a.pendingCount))
+	for i := range batch {
+		a.take(&batch[i])
+	}
 	ps.lineUp(a)
-	return d
+	return batch
 }
 
 func (ps *partitions) lineUp(a *assignment) {
-	if a.backlog.Len() > 0 && a.pendingCount < ps.limit && !a.turn.Linked() {
+	if a.backlog.Len() > 0 && a.pendingCount < ps.window && !a.turn.Linked() {
 		ps.ready.Push(&a.turn)
 	}
 }
@@ -114,27 +125,38 @@ func (ps *partitions) release(d *delivery) {
 		default:
 		}
 	}
-	wasIdle := ps.ready.Empty()
 	ps.lineUp(a)
-	wake := wasIdle && !ps.ready.Empty()
+	room := ps.window - a.pendingCount
+	backlog := a.turn.Linked()
 	ps.mu.Unlock()
-	if wake {
+	// Feeding by the batch is much cheaper. The timer covers a batch that is slow to fill.
+	switch {
+	case backlog && room == ps.batch:
 		ps.scope.Post(ps.feed.Wake)
+	case backlog && !ps.topUp.Pending():
+		ps.topUp.Set(time.Millisecond)
 	}
 }
 
-// anyFull reports whether a partition that is still being fetched is full, and
-// with pause set, pauses those that are.
-func (ps *partitions) anyFull(pause bool) (full bool) {
+// excess counts the records that must finish before no partition that is still
+// being fetched is full.
+func (ps *partitions) excess() (records int) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for _, a := range ps.assigned {
-		if !a.paused && a.held() >= ps.limit {
-			full = true
-			ps.setPaused(a, pause)
+		if !a.paused {
+			records += max(a.held()-ps.limit+1, 0)
 		}
 	}
-	return full
+	return records
+}
+
+func (ps *partitions) pauseFull() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, a := range ps.assigned {
+		ps.setPaused(a, a.held() >= ps.limit)
+	}
 }
 
 func (ps *partitions) setPaused(a *assignment, paused bool) {

@@ -19,10 +19,10 @@ import (
 // partitions away, and the subscription's queue, which feeds the records to Each.
 type partitions struct {
 	scope   *engine.Scope
-	limit   int // a partition that holds this many records is full
-	window  int // the most that one partition has in Each
-	batch   int // how many it gives Each at a time
-	feed    engine.Pump
+	limit   int           // a partition that holds this many records is full
+	window  int           // the most that one partition has in Each
+	batch   int           // how many it gives Each at a time
+	feed    *engine.Scope // paused while there is nothing to feed
 	topUp   *engine.Timer
 	stopped chan struct{} // closed with the scope
 	drained chan struct{} // has a token after a full partition has got room
@@ -38,8 +38,7 @@ func newPartitions(s *engine.Scope, limit, window int) *partitions {
 		scope: s, limit: limit, window: window, batch: min(window/2+1, 16), assigned: map[partitionID]*assignment{},
 		stopped: make(chan struct{}), drained: make(chan struct{}, 1),
 	}
-	ps.feed.Init(s, func() {})
-	ps.topUp = s.NewTimer(ps.feed.Wake)
+	ps.topUp = s.NewTimer(ps.resumeFeed)
 	s.OnStop(func() { close(ps.stopped) })
 	return ps
 }
@@ -47,18 +46,17 @@ func newPartitions(s *engine.Scope, limit, window int) *partitions {
 // records is the source for Each, with a lane for each assignment.
 func (ps *partitions) records() observable.Observable[*delivery] {
 	return observable.Observable[*delivery](engine.New(func(s *engine.Scope, out engine.Sink[*delivery]) {
-		ps.feed.Init(s, func() {
-			for ps.feed.Next() {
+		var pump engine.Pump
+		ps.feed = s.Gated()
+		pump.Start(ps.feed, func() {
+			for pump.Next() {
 				batch := ps.next()
-				if len(batch) == 0 {
-					return
-				}
 				for i := 0; i < len(batch) && s.Ready(); i++ {
 					out.Next(&batch[i])
 				}
+				ps.feed.SetPaused(len(batch) == 0)
 			}
 		})
-		s.Post(ps.feed.Wake)
 	}).InLanes(func(d *delivery, work *engine.Scope) *engine.Scope {
 		if d.from.lane == nil {
 			d.from.lane = work.Child()
@@ -66,6 +64,8 @@ func (ps *partitions) records() observable.Observable[*delivery] {
 		return d.from.lane
 	}))
 }
+
+func (ps *partitions) resumeFeed() { ps.feed.SetPaused(false) }
 
 // next takes a batch from the partition whose turn it is.
 func (ps *partitions) next() []delivery {
@@ -109,7 +109,7 @@ func (ps *partitions) add(client *kgo.Client, fetches kgo.Fetches) {
 		}
 		ps.lineUp(a)
 	})
-	ps.scope.Send(ps.feed.Wake)
+	ps.scope.Send(ps.resumeFeed)
 }
 
 // release is called, on the queue, as a record's result is delivered.
@@ -132,7 +132,7 @@ func (ps *partitions) release(d *delivery) {
 	// Feeding by the batch is much cheaper. The timer covers a batch that is slow to fill.
 	switch {
 	case backlog && room == ps.batch:
-		ps.scope.Post(ps.feed.Wake)
+		ps.resumeFeed()
 	case backlog && !ps.topUp.Pending():
 		ps.topUp.Set(time.Millisecond)
 	}

@@ -18,19 +18,25 @@ import (
 // BenchmarkBesideABareLoop has Consume and a loop that polls and marks take turns
 // at one topic, each in a new group, and reports the medians.
 func BenchmarkBesideABareLoop(b *testing.B) {
-	const partitions, each, records = 8, 125_000, 1_000_000
+	b.Run("100B", func(b *testing.B) { compare(b, 1_000_000, 100) })
+	b.Run("1KiB", func(b *testing.B) { compare(b, 400_000, 1024) })
+}
+
+func compare(b *testing.B, records, size int) {
+	const partitions = 8
 	c := newCluster(b, partitions)
-	payloads := make([]*kgo.Record, each)
+	payloads := make([]*kgo.Record, records/partitions)
 	for p := range int32(partitions) {
 		for i := range payloads {
-			payloads[i] = &kgo.Record{Topic: "in", Partition: p, Value: []byte(rand.Text() + rand.Text() + rand.Text() + rand.Text())}
+			payloads[i] = &kgo.Record{Topic: "in", Partition: p, Value: make([]byte, size)}
+			_, _ = rand.Read(payloads[i].Value)
 		}
 		require.NoError(b, c.producer.ProduceSync(b.Context(), payloads...).FirstErr())
 	}
 	rate := func(consume func(group []kgo.Opt)) float64 {
 		start := time.Now()
 		consume([]kgo.Opt{kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup(rand.Text()), kgo.ConsumeTopics("in"), kgo.FetchMaxWait(250 * time.Millisecond)})
-		return records / time.Since(start).Seconds()
+		return float64(records) / time.Since(start).Seconds()
 	}
 	var bare, ours []float64
 	for b.Loop() {

@@ -23,20 +23,20 @@ type Retrier interface {
 // subscribes to one attempt after another, so that no two overlap, in constant
 // stack and heap.
 type Resubscriber[T any] struct {
-	scope   *Scope
-	retrier Retrier
-	attempt *Scope
-	latest  *Scope // the attempt, or the interlude after it
-	ending  error  // how the attempt ended, until the retrier has heard
-	end     func(error)
-	again   scoped
-	tie     Tie
+	scope          *Scope
+	retrier        Retrier
+	attempt        *Scope
+	latest         *Scope // the attempt, or the interlude after it
+	ending         error  // how the attempt ended, until the retrier has heard
+	end            func(error)
+	looping, again bool // run is on the stack, and has to go round once more
+	tie            Tie
 }
 
 // Init readies r in scope s. The caller then begins the first attempt.
 func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
 	r.scope, r.retrier = s, retrier
-	r.end, r.again = r.End, scoped{s, retrier.Begin}
+	r.end = r.End
 	s.Own(&r.tie, r)
 }
 
@@ -78,8 +78,27 @@ func (r *Resubscriber[T]) conclude() {
 	}
 }
 
-// Again has Begin called in a job of its own.
-func (r *Resubscriber[T]) Again() { r.scope.sub.jobs.Push(&r.again) }
+// Again has Begin called once the stack has unwound. Attempts that fail at once
+// go round in one job, and give way while each can still count on some fuel.
+func (r *Resubscriber[T]) Again() {
+	u := r.scope.sub
+	if r.looping && u.fuel > fuelPerJob/2 {
+		u.fuel--
+		r.again = true
+		return
+	}
+	u.gaveWay = u.gaveWay || r.looping
+	u.jobs.Push(r)
+}
+
+func (r *Resubscriber[T]) run() {
+	r.scope.sub.current = r.scope
+	for r.looping, r.again = true, true; r.again && !r.scope.stopped; {
+		r.again = false
+		r.retrier.Begin()
+	}
+	r.looping = false
+}
 
 // Interlude returns a scope for work between two attempts. Nothing pauses it,
 // and Cancelled waits for its goroutines.

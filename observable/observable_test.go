@@ -59,8 +59,9 @@ func TestLeavingWaitsForTheSource(t *testing.T) {
 		"error": func(t *testing.T, ctx context.Context, src observable.Observable[int]) {
 			assert.Same(t, errBoom, src.ForEach(ctx, func(int) error { return errBoom }))
 		},
-		"break": func(_ *testing.T, ctx context.Context, src observable.Observable[int]) {
-			for range src.All(ctx) {
+		"break": func(t *testing.T, ctx context.Context, src observable.Observable[int]) {
+			for _, err := range src.All(ctx) {
+				assert.NoError(t, err)
 				break
 			}
 		},

@@ -62,4 +62,4 @@ func (l *latest[T]) flush(next func(T)) {
 }
 
 // findable is false for a NaN, which could be put in a map but never deleted.
-func findable[K comparable](k K) bool { return k == k } //nolint:staticcheck,gocritic // That is the test.
+func findable[K comparable](k K) bool { return k == k } //nolint:gocritic // That is the test.

@@ -70,7 +70,7 @@ func (m *marks) read(err error, isSpent bool) {
 				m.read(branch, isSpent)
 			}
 		}
-		single, ok := err.(interface{ Unwrap() error }) //nolint:errorlint // As above.
+		single, ok := err.(interface{ Unwrap() error })
 		if !ok {
 			return
 		}

@@ -39,9 +39,14 @@ var (
 	errFailed  = errors.New("failed")
 )
 
-func triple[N int | int64](v N) N  { return 3 * v }
-func even[N int | int64](v N) bool { return v%2 == 0 }
-func plusOne[N int | int64](v N) N { return v + 1 }
+func triple(v int) int  { return 3 * v }
+func even(v int) bool   { return v%2 == 0 }
+func plusOne(v int) int { return v + 1 }
+
+// ro.Range gives int64.
+func triple64(v int64) int64  { return 3 * v }
+func even64(v int64) bool     { return v%2 == 0 }
+func plusOne64(v int64) int64 { return v + 1 }
 
 func plainLoop(n int) (sum int) {
 	for i := range n {
@@ -53,9 +58,9 @@ func plainLoop(n int) (sum int) {
 }
 
 func chain(src observable.Observable[int]) observable.Observable[int] {
-	tripled := operators.Map(src, func(v int) int { return triple(v) })
-	evens := operators.Filter(tripled, func(v int) bool { return even(v) })
-	return retry.Stream(operators.Map(evens, func(v int) int { return plusOne(v) }), retry.MaxRetries(3))
+	tripled := operators.Map(src, triple)
+	evens := operators.Filter(tripled, even)
+	return retry.Stream(operators.Map(evens, plusOne), retry.MaxRetries(3))
 }
 
 func created(n int) observable.Observable[int] {
@@ -89,9 +94,9 @@ func all(src observable.Observable[int]) (sum int) {
 
 func roChain(src ro.Observable[int64]) (sum int) {
 	ro.Pipe4(src,
-		ro.Map(func(v int64) int64 { return triple(v) }),
-		ro.Filter(func(v int64) bool { return even(v) }),
-		ro.Map(func(v int64) int64 { return plusOne(v) }),
+		ro.Map(triple64),
+		ro.Filter(even64),
+		ro.Map(plusOne64),
 		ro.RetryWithConfig[int64](ro.RetryConfig{MaxRetries: 3}),
 	).Subscribe(ro.OnNext(func(v int64) { sum += int(v) })).Wait()
 	return sum

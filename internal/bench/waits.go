@@ -20,7 +20,7 @@ var (
 	hourlyFailsafe = failsafe.With(retrypolicy.NewBuilder[int]().WithMaxRetries(3).WithDelay(time.Hour).Build())
 
 	// lifetime can be cancelled, as a real caller's context can, and a wait has to watch it.
-	lifetime, _ = context.WithCancel(background) //nolint:govet // It lasts as long as the process.
+	lifetime, _ = context.WithCancel(background)
 )
 
 var waitWorkloads = []workload{

@@ -43,7 +43,7 @@ func Cause(ctx context.Context) error {
 // context below it. One that joins it with something else says more than that.
 func Echoes(ctx context.Context, err error) bool {
 	for e := err; e != nil; e = errors.Unwrap(e) {
-		if joined, ok := e.(interface{ Unwrap() []error }); ok { //nolint:errorlint // This is the unwrapping.
+		if joined, ok := e.(interface{ Unwrap() []error }); ok {
 			return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !Echoes(ctx, part) })
 		}
 	}

@@ -111,7 +111,7 @@ func TestBrokenAndEndlessRepliesAreRetried(t *testing.T) {
 	stall := func(w http.ResponseWriter, r *http.Request) { answer(503, "half")(w, r); <-r.Context().Done() }
 	hang := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 	flood := func(w http.ResponseWriter, r *http.Request) {
-		for w.WriteHeader(503); r.Context().Err() == nil; {
+		for w.WriteHeader(http.StatusServiceUnavailable); r.Context().Err() == nil; {
 			_, _ = io.WriteString(w, mebibyte)
 		}
 	}

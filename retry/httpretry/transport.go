@@ -55,7 +55,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return x.reply, nil
 	}
 	x.dropReply()
-	if _, ok := err.(interface{ Timeout() bool }); !ok && errors.Is(err, context.DeadlineExceeded) { //nolint:errorlint // url.Error does not unwrap.
+	// A url.Error asks only the outermost error whether it is a timeout.
+	if _, ok := err.(interface{ Timeout() bool }); !ok && errors.Is(err, context.DeadlineExceeded) {
 		err = timeoutError{err}
 	}
 	return nil, err
@@ -95,7 +96,7 @@ func (x *exchange) send(attempt context.Context, body io.ReadCloser, conn *conne
 	detach := context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })
 	req := x.req.Clone(httptrace.WithClientTrace(withAttempt{ctx, attempt}, conn.trace()))
 	req.Body, req.Trailer = body, x.req.Trailer // The body may fill in the trailer as it is read.
-	reply, err := x.base.RoundTrip(req)
+	reply, err := x.base.RoundTrip(req)         //nolint:bodyclose // The exchange closes it, or hands it on.
 	inTime := detach()
 	if err != nil {
 		cancel(nil)

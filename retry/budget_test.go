@@ -76,3 +76,20 @@ func TestItemGivesUpWaitingForAToken(t *testing.T) {
 		assert.Equal(t, &retry.Error{Attempts: 2, Elapsed: s, Reason: retry.ErrExhausted, Last: errFlaky}, r.Err)
 	})
 }
+
+func TestTokenOfARetryThatNeverRanGoesBack(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		p := every(0, 1).WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 1, Ratio: 1e-9, PerSecond: 1e-9}))
+		rec := testutil.Record(h, retry.Each(observable.Just(0, 1), p, options{}, func(ctx context.Context, v int) (int, error) {
+			if v == 1 {
+				return hang(ctx) // so that the retry of 0 has its token, and no worker
+			}
+			return 0, errFlaky
+		}))
+		h.Advance(s)
+		rec.Cancel()
+		h.Advance(0)
+		_, err := retry.Do(h.Context(), p, fail(errFlaky))
+		assert.ErrorIs(t, err, retry.ErrExhausted)
+	})
+}

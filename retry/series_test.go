@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -358,4 +360,36 @@ func TestCancellationKeepsAFailureThatComesWithIt(t *testing.T) {
 			assert.Len(r, r.giveUps, 1)
 		}, "Each")
 	}
+}
+
+func TestBackoffSeesWhatItReturnedLast(t *testing.T) {
+	everyEntry(t, func(r *rig) {
+		growing := func(step backoff.Step) time.Duration { return step.Previous + s }
+		_, _ = r.run(retry.MaxRetries(3).WithBackoff(growing), fail(errFlaky))
+		assert.Equal(r, at(0, s, 3*s, 6*s), r.starts)
+	})
+}
+
+// watched is a context that never ends, and counts those who wait for it to.
+type watched struct {
+	context.Context
+	done     chan struct{}
+	watchers atomic.Int32
+}
+
+func (c *watched) Done() <-chan struct{} { return c.done }
+
+func (c *watched) AfterFunc(func()) func() bool {
+	c.watchers.Add(1)
+	return sync.OnceValue(func() bool { return c.watchers.Add(-1) >= 0 })
+}
+
+func TestNothingStaysAttachedToALongLivedContext(t *testing.T) {
+	everyEntry(t, func(r *rig) {
+		ctx := &watched{Context: context.WithoutCancel(r.ctx), done: make(chan struct{})}
+		r.ctx = ctx
+		_, err := r.run(every(s, 2).WithAttemptTimeout(s), hang, succeed)
+		require.NoError(r, err)
+		assert.Zero(r, ctx.watchers.Load())
+	})
 }

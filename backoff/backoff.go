@@ -39,7 +39,8 @@ func Linear(initial, step, limit time.Duration) Strategy {
 	}
 }
 
-// Exponential waits initial, and then twice as long each time, up to limit.
+// Exponential waits initial, and then twice as long each time, up to limit. From
+// 0 it never waits.
 func Exponential(initial, limit time.Duration) Strategy {
 	checkRange("backoff.Exponential", initial, limit)
 	return func(s Step) time.Duration {

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/signal"
 	"strings"
 	"testing"
 	"time"
@@ -78,4 +80,23 @@ func Example_download() {
 	body, err := download(context.Background(), retry.MaxRetries(3), server.URL)
 	fmt.Println(string(body), err)
 	// Output: hello <nil>
+}
+
+func Example_shutdown() {
+	ctx, orders, policy := context.Background(), observable.Just(Order{"1", "a"}), retry.Forever()
+	charge := func(context.Context, Order) (int, error) { return 7, nil }
+	report := func(r retry.Result[Order, int]) error { _, err := fmt.Println(r.Value); return err }
+
+	stop, release := signal.NotifyContext(ctx, os.Interrupt)
+	defer release()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(stop, func() { time.AfterFunc(30*time.Second, cancel) })
+
+	results := retry.Each(orders, policy, retry.EachOptions[Order]{Stop: stop.Done()}, charge)
+	err := results.ForEach(ctx, report)
+	fmt.Println(err)
+	// Output:
+	// 7
+	// <nil>
 }

@@ -22,8 +22,11 @@ type Subject[T any] struct{ hub hub.Hub[T] }
 
 // Observable returns the stream. A subscriber counts as soon as Subscribe
 // returns, unless its pipeline reaches the subject only later, as through
-// [Defer]. One that comes after the end gets just the end.
-func (s *Subject[T]) Observable() Observable[T] { return define(s.hub.Join) }
+// [Defer], an inner stream or retry.Resume. One that comes after the end gets just the end.
+func (s *Subject[T]) Observable() Observable[T] {
+	check.NotNil("Subject.Observable", "the receiver", s != nil)
+	return define(s.hub.Join)
+}
 
 // Publish gives v to every subscriber, waiting until each has room. If it
 // returns an error, because ctx or the subject has ended, none got v.

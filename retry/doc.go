@@ -15,7 +15,7 @@
 // The same code decides for every entry point. The first rule that fits wins:
 //
 //  1. The caller's context has ended: the end, with an error that matches
-//     ctx.Err() and the last failure.
+//     ctx.Err() and the last failure. Each, whose items have their own, has none.
 //  2. A panic, a [Permanent] error, or one that [Policy.If] rejects: the end,
 //     with that error.
 //  3. No retries are left, or the wait would end after [Policy.WithMaxElapsed]:

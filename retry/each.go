@@ -19,14 +19,16 @@ type EachOptions[T any] struct {
 	// the limit the source is paused. 0 means 1,024 or Workers, whichever is more.
 	MaxPending int
 	// Key, if set, has items with one key run one after another, in order: an item
-	// that waits for a retry holds up its own key, and no other.
+	// that waits for a retry holds up its own key. The items behind it count toward
+	// MaxPending, so a busy key that is stuck pauses the source. "" is a key like any other.
 	Key func(T) string
 	// DeadLetter, if set, gets each item that gives up, before its key moves on.
 	// Up to Workers calls run at once, beside the handlers. An error cancels the
 	// other items at once, and ends the stream.
 	DeadLetter func(context.Context, T, error) error
 	// Stop is the graceful shutdown: once it is closed nothing more is taken, and
-	// the stream completes when the accepted items are done.
+	// the stream completes when the accepted items are done, retries and all. Do not
+	// use the Done of the subscription's own context, which cancels them.
 	Stop <-chan struct{}
 }
 
@@ -61,7 +63,7 @@ func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T],
 		}
 		e.handlers.free, e.deadLetters.free = opts.Workers, opts.Workers
 		e.results.Sent = e.retire
-		engine.Source[struct{}](observable.FromChan(opts.Stop)).Signal(s, func(error) { e.regulate() })
+		engine.Source[struct{}](observable.FromChan(opts.Stop)).Signal(s, func(error) { e.stop() })
 		in.Attach(e.intake, func(v T) { e.accept(v, in.Lane(v, e.work)) }, e.closeIntake)
 	}))
 }
@@ -164,6 +166,11 @@ func (e *each[T, R]) retire() {
 	e.regulate()
 }
 
+func (e *each[T, R]) stop() {
+	e.Stop = nil
+	e.intake.Settle(func() { e.closeIntake(nil) })
+}
+
 func (e *each[T, R]) closeIntake(err error) {
 	e.err = err
 	e.intake.Stop()
@@ -177,8 +184,7 @@ func (e *each[T, R]) regulate() {
 	// Stop is read here, since its signal takes a moment to arrive.
 	select {
 	case <-e.Stop:
-		e.Stop = nil
-		e.intake.Settle(func() { e.closeIntake(nil) })
+		e.stop()
 	default:
 	}
 	e.intake.SetPaused(e.pending >= e.MaxPending)

@@ -35,6 +35,9 @@ func (e *Error) Error() string {
 	if e.Attempts == 1 {
 		attempts = "attempt"
 	}
+	if e.Elapsed >= time.Minute {
+		attempts += fmt.Sprint(" over ", e.Elapsed.Round(time.Second))
+	}
 	return fmt.Sprintf("%s after %d %s: %v", reason, e.Attempts, attempts, e.Last)
 }
 

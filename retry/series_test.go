@@ -44,6 +44,11 @@ func TestNoWaitAfterTheLastAttempt(t *testing.T) {
 	})
 }
 
+func TestErrorMentionsALongTime(t *testing.T) {
+	err := &retry.Error{Attempts: 3, Elapsed: 48 * time.Hour, Reason: retry.ErrExhausted, Last: errFlaky}
+	assert.EqualError(t, err, "retries exhausted after 3 attempts over 48h0m0s: flaky")
+}
+
 func TestZeroPolicyMakesOneAttempt(t *testing.T) {
 	everyEntry(t, func(r *rig) {
 		_, err := r.run(retry.Policy{}, fail(errFlaky))

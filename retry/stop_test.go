@@ -29,7 +29,11 @@ func TestGracefulStopLosesNoValueThatWasSent(t *testing.T) {
 				for v := range 4 {
 					channels[v%2] <- v
 				}
-				close(stop)
+				if round%3 == 0 {
+					stop <- struct{}{}
+				} else {
+					close(stop)
+				}
 			}()
 			src := stopped(operators.Merge(observable.FromChan(channels[0]), observable.FromChan(channels[1])), stop)
 			var got []int
@@ -47,7 +51,7 @@ func TestHotSourceBehindAStopHasItsSubscriberAtOnce(t *testing.T) {
 	for name, stopped := range gracefulStops {
 		var subject observable.Subject[int]
 		var got []int
-		sub := stopped(subject.Observable(), make(chan struct{})).Subscribe(t.Context(), func(v int) { got = append(got, v) })
+		sub := stopped(operators.Share(subject.Observable()), make(chan struct{})).Subscribe(t.Context(), func(v int) { got = append(got, v) })
 		require.NoError(t, subject.Publish(t.Context(), 1))
 		subject.Complete()
 		<-sub.Done()

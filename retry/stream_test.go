@@ -119,7 +119,7 @@ func TestTeardownPrecedesTheNextAttempt(t *testing.T) {
 
 func TestDownstreamIsNeverRetried(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		subscribed := 0
+		subscribed, fatal := 0, testutil.Legend[int]{Err: errFatal}
 		p := every(0, 5).OnGiveUp(func(context.Context, retry.Event) { t.Error("gave up") })
 		src := retry.Stream(observable.Defer(func() observable.Observable[int] {
 			subscribed++
@@ -127,11 +127,11 @@ func TestDownstreamIsNeverRetried(t *testing.T) {
 		}), p)
 		testutil.Record(h, operators.Take(src, 1)).Expect("(1|)")
 		testutil.Record(h, operators.TryMap(src, func(int) (int, error) { return 0, errFatal })).Expect("#")
-		testutil.Record(h, operators.Map(src, func(int) int { panic("bug") })).Expect("#")
+		testutil.Record(h, operators.Map(src, func(int) int { panic(errFatal) })).ExpectOf("#", fatal)
 		assert.Same(t, errFatal, src.ForEach(h.Context(), func(int) error { return errFatal }))
 		assert.Equal(t, 4, subscribed)
-		crash := observable.FromFunc(func(context.Context) (int, error) { panic("bug") })
-		testutil.Record(h, operators.TakeUntil(retry.Stream(observable.Never[int](), p), crash)).Expect("#")
+		crash := observable.FromFunc(func(context.Context) (int, error) { panic(errFatal) })
+		testutil.Record(h, operators.TakeUntil(retry.Stream(observable.Never[int](), p), crash)).ExpectOf("#", fatal)
 	})
 }
 

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/marble"
+	"github.com/rebound-go/rebound/observable"
 )
 
 // Expect advances the clock to the diagram's last instant, and fails the test
 // unless the events so far are those drawn. The notation is that of [Marbles],
 // with times since the test began. A symbol matches a value that prints as that
-// symbol, such as "a" or 7, and "#" matches any error.
+// symbol, such as "a" or 7, and "#" matches any error but a panic.
 func (r *Recorder[T]) Expect(diagram string) {
 	r.harness.t.Helper()
 	r.ExpectOf(diagram, Legend[T]{})
@@ -40,6 +41,9 @@ func (r *Recorder[T]) ExpectOf(diagram string, legend Legend[T]) {
 		actual = append(actual, marble.Entry{At: e.At, Text: e.symbol()})
 	}
 	h.mismatch("events differ", expected, actual, i)
+	if p, ok := errors.AsType[*observable.PanicError](r.sub.Err()); ok {
+		h.t.Logf("%v\n%s", p, p.Stack)
+	}
 }
 
 // ExpectSubscriptions advances the clock through the diagrams, and fails the test
@@ -103,7 +107,11 @@ func (l Legend[T]) matches(m marble.Mark, e Event[T]) bool {
 	case m.At != e.At:
 		return false
 	case m.Symbol == marble.Fail:
-		return e.Err != nil && (l.Err == nil || errors.Is(e.Err, l.Err))
+		if l.Err != nil {
+			return errors.Is(e.Err, l.Err)
+		}
+		_, panicked := errors.AsType[*observable.PanicError](e.Err)
+		return e.Err != nil && !panicked
 	case m.Symbol == marble.Complete || e.Done:
 		return m.Symbol == marble.Complete && e.Done && e.Err == nil
 	}

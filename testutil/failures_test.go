@@ -40,6 +40,9 @@ var failures = map[string]struct {
 	"wrongError": {func(_ *testing.T, h *testutil.Harness) {
 		testutil.Record(h, observable.Fail[int](io.ErrClosedPipe)).ExpectOf("#", testutil.Legend[int]{Err: io.EOF})
 	}, []string{`expected #"EOF" at 0s, got #"io: read/write`}},
+	"hiddenPanic": {func(_ *testing.T, h *testutil.Harness) {
+		testutil.Record(h, operators.Map(observable.Just(1), func(int) int { panic("mine") })).Expect("#")
+	}, []string{`got #"panic: mine"`, `operators.Map`}},
 	"spans": {func(_ *testing.T, h *testutil.Harness) {
 		src := testutil.Marbles(h, "-|")
 		testutil.Record(h, src.Observable())

@@ -52,7 +52,7 @@ func run(ctx context.Context, args []string, input io.Reader, stdout, stderr io.
 		endpoint := flakyEndpoint()
 		defer endpoint.Close()
 		opts.to, opts.showRetries, input = endpoint.URL, true, sampleEvents()
-		books.say(fmt.Sprintf("no -to URL, so this is a demonstration: sample events go to a flaky endpoint at %s", opts.to))
+		books.say(fmt.Sprintf("no -to URL, so this is a demonstration: no input is read, and sample events go to %s", opts.to))
 	case opts.file != "" && opts.file != "-":
 		file, err := os.Open(opts.file)
 		if err != nil {

@@ -50,6 +50,9 @@ func (p *producer[T]) emit(v T) error {
 			return nil
 		}
 	}
+	if err := p.ctx.Err(); err != nil {
+		return err
+	}
 	o := p.spare.Swap(nil)
 	if o == nil {
 		o = &offer[T]{from: p, accepted: make(chan struct{}, 1)}
@@ -71,7 +74,9 @@ func (p *producer[T]) emitHere(v T) (sent, ready bool) {
 	returned := false
 	defer u.guard(&returned)
 	u.role = guest
-	u.beginJob()
+	if !s.stopped {
+		u.beginJob()
+	}
 	if !p.closed && p.blocked.Len() == 0 && s.Ready() {
 		u.current = s
 		p.next(v)

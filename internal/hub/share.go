@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/engine"
 )
@@ -25,11 +26,12 @@ type shared[T any] struct {
 // connection is one subscription to the source, on a queue of its own, so that
 // it does not end with the subscriber who opened it.
 type connection[T any] struct {
-	hub    Hub[T]
-	ctx    context.Context
-	users  int
-	sub    *engine.Subscription
-	closed func() // lets the last subscriber report its end
+	hub     Hub[T]
+	ctx     context.Context
+	users   int
+	flowing atomic.Bool
+	sub     *engine.Subscription
+	closed  func() // lets the last subscriber report its end
 }
 
 func (sh *shared[T]) join(s *engine.Scope, out engine.Sink[T]) {
@@ -42,9 +44,19 @@ func (sh *shared[T]) join(s *engine.Scope, out engine.Sink[T]) {
 	c.hub.Join(s, out)
 	sh.mu.Unlock()
 	s.OnStop(func() { sh.leave(s, c) })
-	// Posted, so that the other branches of this pipeline join before it starts.
-	s.Post(sh.connect)
+	// It connects at once, in case the source is hot, but stays paused until the
+	// other branches of this pipeline have joined.
+	sh.connect()
+	s.Post(func() {
+		sh.mu.Lock()
+		defer sh.mu.Unlock()
+		if !c.flowing.Swap(true) && c.sub != nil {
+			c.sub.Regulate(c.paused)
+		}
+	})
 }
+
+func (c *connection[T]) paused() bool { return !c.flowing.Load() }
 
 func (sh *shared[T]) leave(s *engine.Scope, c *connection[T]) {
 	sh.mu.Lock()
@@ -70,6 +82,7 @@ func (sh *shared[T]) connect() {
 	var start func()
 	sh.running = c
 	c.sub, start = engine.Prepare(c.ctx, c.feed(sh.src), nil, func(err error) { sh.disconnected(c, err) })
+	c.sub.Regulate(c.paused)
 	sh.mu.Unlock()
 	start()
 }

@@ -155,7 +155,7 @@ func (p *parser) symbol(r rune, column int, rest string) (cause string) {
 	case r == ')':
 		p.group = 0
 	case someDuration.MatchString(rest):
-		return "a duration needs a space on each side"
+		return "a duration needs a space on each side, and a unit of ms, s, m or h"
 	default:
 		p.Marks = append(p.Marks, Mark{at, r, column})
 		cause, p.previous = p.refuse(r, p.previous), r

@@ -22,7 +22,7 @@ const (
 // The reasons for which Drive gives up.
 var (
 	ErrEndless = errors.New("it is still busy after millions of steps")
-	ErrPolling = errors.New("it keeps sleeping and waking, while the library has nothing to do")
+	ErrPolling = errors.New("it keeps sleeping and waking: a loop polls or ignores emit's error, or something runs without the harness's Context")
 	ErrBlocked = errors.New("it is still blocked after 100 virtual years")
 )
 

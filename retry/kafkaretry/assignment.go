@@ -44,17 +44,16 @@ func (a *assignment) take(d *delivery) {
 	a.end = kgo.EpochOffset{Epoch: d.record.LeaderEpoch, Offset: d.record.Offset + 1}
 }
 
-// finishedPrefix returns the offset to commit, if any record has finished. It
-// goes by the order of arrival, since offsets have gaps.
-func (a *assignment) finishedPrefix() (kgo.EpochOffset, bool) {
-	end := a.end
+// finishedPrefix returns the offset to commit. It goes by the order of arrival,
+// since offsets have gaps. If nothing has finished it is the first record's, which
+// keeps the next owner of a group that starts at the end from skipping it.
+func (a *assignment) finishedPrefix() kgo.EpochOffset {
 	for d := range a.pending.All() {
 		if !d.finished.Load() {
-			end = d.before
-			break
+			return d.before
 		}
 	}
-	return end, end.Offset > 0
+	return a.end
 }
 
 // delivery is a record on its way through Each.

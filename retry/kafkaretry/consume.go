@@ -31,8 +31,9 @@ import (
 // commits what is finished and leaves the group before Done.
 //
 // Consume does the committing, so it refuses DisableAutoCommit, GreedyAutoCommit,
-// TransactionalID, OnPartitionsRevoked and OnPartitionsLost, and overrides
-// WithContext. Unless the options say otherwise, it reads committed records only,
+// TransactionalID, OnPartitionsRevoked and OnPartitionsLost; beside AutoCommitMarks
+// it cannot see the last two, and overrides them. It also overrides WithContext.
+// Unless the options say otherwise, it reads committed records only,
 // commits every second, and sets FetchMaxWait to 250 ms, which is how long a
 // paused partition may take to resume.
 func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], handle func(context.Context, *kgo.Record) (R, error)) observable.Observable[retry.Result[*kgo.Record, R]] {

@@ -2,6 +2,7 @@ package kafkaretry_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -122,4 +124,54 @@ func TestStopWithTheBrokerAwayEndsAndSaysSo(t *testing.T) {
 		return 0, nil
 	}))
 	assert.ErrorContains(t, err, "the last commit failed")
+}
+
+func TestGroupThatStartsAtTheEndDoesNotSkipUnfinishedRecords(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	atEnd := kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd())
+	var tried, handled journal
+	leave := c.join(hourly, options{}, func(_ context.Context, r *kgo.Record) (int, error) {
+		tried.Note(number(r))
+		return 0, errFlaky
+	}, atEnd)
+	testkit.Await(t, "a first record", func() bool { c.produce(0, 1); return tried.Distinct() == 1 })
+	leave()
+
+	c.join(quickly, options{}, handled.handle, atEnd)
+	c.produce(0, 1)
+	c.awaitCommit(0, int64(c.produced))
+	assert.Equal(t, tried.All()[0], handled.All()[0])
+}
+
+func TestRecreatedTopicEndsTheStream(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 1)
+	err := endOf(t, c.consume(quickly, options{}, func(context.Context, *kgo.Record) (int, error) {
+		assert.NoError(t, errors.Join(c.DeleteTopic("in"), c.CreateTopic("in", 1, nil)))
+		return 0, nil
+	}, kgo.MetadataMinAge(100*time.Millisecond)))
+	assert.ErrorIs(t, err, kerr.UnknownTopicID)
+}
+
+func TestStopWaitsOutASlowRebalance(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2)
+	c.produce(0, 1)
+	c.produce(1, 1)
+	stop := make(chan struct{})
+	sub := c.consume(quickly, options{Stop: stop}, new(journal).handle).Subscribe(t.Context(), func(result) {})
+	c.awaitCommit(1, 1)
+	// This neighbour hears of a rebalance only at its next heartbeat.
+	c.join(quickly, options{}, new(journal).handle, kgo.HeartbeatInterval(9*time.Second), kgo.SessionTimeout(30*time.Second))
+	_, err := c.WaitGroupStable(t.Context(), "g", 2)
+	require.NoError(t, err)
+	c.join(quickly, options{}, new(journal).handle)
+	testkit.Await(t, "a rebalance", func() bool { return len(c.GroupInfo("g").Members) == 3 })
+
+	close(stop)
+	<-sub.Done()
+	require.NoError(t, sub.Err())
+	assert.Len(t, c.GroupInfo("g").Members, 2)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/retry"
 )
 
@@ -19,9 +20,10 @@ const (
 	graceStep = 20 * time.Millisecond
 	// markInterval spares each record the cost of telling the client.
 	markInterval = 50 * time.Millisecond
-	// stepTimeout limits each of these: waiting for the handlers of a revoked
-	// partition, committing it, and leaving the group.
+	// stepTimeout limits the wait for a revoked partition's handlers, and for its commit.
 	stepTimeout = 5 * time.Second
+	// leaveTimeout outlasts a rebalance, which holds up the last commit.
+	leaveTimeout = 75 * time.Second
 )
 
 // member is one subscription's membership of the group.
@@ -108,18 +110,37 @@ func (m *member) leave(ctx context.Context) error {
 	if m.client == nil {
 		return nil
 	}
-	defer m.kill()
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		m.whileReachable(ctx)
+		cancel()
+		m.kill()
+	})
+	defer watching.Wait()
 	defer cancel()
-	defer context.AfterFunc(ctx, m.kill)()
 	defer m.client.Close()
 
 	m.partitions.mark(m.client)
-	duringRebalance := retry.Forever().If(func(err error) bool {
+	duringRebalance := retry.Forever().WithBackoff(backoff.Constant(250 * time.Millisecond)).If(func(err error) bool {
 		return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
 	})
 	if err := retry.Run(ctx, duringRebalance, m.client.CommitMarkedOffsets); err != nil {
 		return fmt.Errorf("kafkaretry: the last commit failed, so finished records will come again: %w", err)
 	}
 	return nil
+}
+
+// whileReachable returns when ctx ends, or when no broker answers.
+func (m *member) whileReachable(ctx context.Context) {
+	for reachable := true; reachable; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(stepTimeout / 2):
+		}
+		ping, cancel := context.WithTimeout(ctx, stepTimeout/2)
+		reachable = m.client.Ping(ping) == nil
+		cancel()
+	}
 }

@@ -102,6 +102,7 @@ func (ps *partitions) add(client *kgo.Client, fetches kgo.Fetches) {
 		a := ps.assigned[id]
 		if a == nil {
 			a = &assignment{id: id, key: fmt.Sprintf("%s/%d", id.topic, id.number)}
+			a.end = kgo.EpochOffset{Epoch: p.Records[0].LeaderEpoch, Offset: p.Records[0].Offset}
 			a.turn.Value, ps.assigned[id] = a, a
 		}
 		for _, record := range p.Records {
@@ -215,12 +216,10 @@ func (ps *partitions) mark(client *kgo.Client, ended ...*assignment) {
 	defer ps.mu.Unlock()
 	offsets := map[string]map[int32]kgo.EpochOffset{}
 	for _, a := range slices.AppendSeq(ended, maps.Values(ps.assigned)) {
-		if end, ok := a.finishedPrefix(); ok {
-			if offsets[a.id.topic] == nil {
-				offsets[a.id.topic] = map[int32]kgo.EpochOffset{}
-			}
-			offsets[a.id.topic][a.id.number] = end
+		if offsets[a.id.topic] == nil {
+			offsets[a.id.topic] = map[int32]kgo.EpochOffset{}
 		}
+		offsets[a.id.topic][a.id.number] = a.finishedPrefix()
 	}
 	client.MarkCommitOffsets(offsets)
 }

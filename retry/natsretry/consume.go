@@ -37,7 +37,7 @@ func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions
 
 	return consumer.Run(func(*engine.Scope) (observable.Observable[retry.Result[jetstream.Msg, R]], func(context.Context) error) {
 		held := newHoldings(opts.MaxPending)
-		f := &fetcher{consumer: c, held: held, needsPayload: opts.DeadLetter != nil, trouble: make(chan error)}
+		f := &fetcher{consumer: c, held: held, needsPayload: opts.DeadLetter != nil, trouble: make(chan error), fatal: make(chan error, 1)}
 
 		results := consumer.Each(observable.Create(f.fetch), p, opts, handle, nil)
 		// Acknowledging takes a round trip, so it has a stage of its own and holds no worker.

@@ -21,6 +21,9 @@ var ackPolicy = retry.Forever().WithAttemptTimeout(requestTimeout).WithMaxElapse
 type delivery struct {
 	msg             jetstream.Msg
 	sequence        uint64 // in the stream
+	stored          int64  // when the stream stored it
+	void            *atomic.Bool
+	repeats         int // redeliveries since it finished
 	finished, acked atomic.Bool
 }
 
@@ -35,6 +38,9 @@ func (d *delivery) String() string {
 // acknowledge waits for the server's answer: a plain Ack succeeds with the server down.
 func (d *delivery) acknowledge(ctx context.Context) {
 	d.acked.Store(retry.Run(ctx, ackPolicy, func(ctx context.Context) error {
+		if d.void.Load() {
+			return retry.Permanent(errReplaced)
+		}
 		if err := d.msg.DoubleAck(ctx); !errors.Is(err, jetstream.ErrMsgAlreadyAckd) {
 			return err
 		}

@@ -164,10 +164,75 @@ func TestRevokedCredentialsEndTheStream(t *testing.T) {
 	assert.ErrorContains(t, r.endOf(sub), "refused credentials")
 }
 
-func TestMissingPermissionEndsTheStream(t *testing.T) {
+func rigDenied(t *testing.T, subject string, config jetstream.ConsumerConfig) *rig {
+	permissions := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{subject}}}
+	s := startServer(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: permissions}}})
+	return rigOn(t, connect(t, s.ClientURL(), nats.UserInfo("u", "p")), 1, config)
+}
+
+func TestMissingPullPermissionEndsTheStream(t *testing.T) {
 	t.Parallel()
-	noPulls := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"$JS.API.CONSUMER.MSG.NEXT.>"}}}
-	s := startServer(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: noPulls}}})
-	r := rigOn(t, connect(t, s.ClientURL(), nats.UserInfo("u", "p")), 1, jetstream.ConsumerConfig{})
+	r := rigDenied(t, "$JS.API.CONSUMER.MSG.NEXT.>", jetstream.ConsumerConfig{})
 	assert.ErrorContains(t, r.endOf(r.start(quickly, options{}, r.handle)), "permissions")
+}
+
+func TestRecreatedStreamIsNotAcknowledgedByOldHandles(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{})
+	r.publish(3)
+	sub := r.start(quickly, options{Workers: 3, MaxPending: 3}, func(ctx context.Context, m jetstream.Msg) (int, error) {
+		defer func() { <-ctx.Done() }()
+		return r.handle(ctx, m)
+	})
+	testkit.Await(t, "the handlers", func() bool { return r.Distinct() == 3 })
+	require.NoError(t, r.js.DeleteStream(t.Context(), "IN"))
+	fresh := rigOn(t, r.js, 1, jetstream.ConsumerConfig{})
+	fresh.publish(3)
+	_, err := fresh.consumer.Next()
+	require.NoError(t, err)
+
+	assert.ErrorContains(t, r.endOf(sub), "deleted")
+	fresh.awaitInfo("no ack", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 1 && i.NumPending == 2 })
+}
+
+func TestMissingAckPermissionEndsTheStream(t *testing.T) {
+	t.Parallel()
+	r := rigDenied(t, "$JS.ACK.>", jetstream.ConsumerConfig{AckWait: 300 * time.Millisecond})
+	r.publish(1)
+	assert.ErrorContains(t, r.endOf(r.start(quickly, options{}, r.handle)), "permissions")
+	assert.Len(t, r.All(), 1)
+}
+
+func TestMessageThatLooksLikeAStatusStarvesNoOther(t *testing.T) {
+	t.Parallel()
+	for _, status := range []string{"shipped", "400", "404"} {
+		r := newRig(t, jetstream.ConsumerConfig{AckWait: 300 * time.Millisecond})
+		_, err := r.js.PublishMsg(t.Context(), &nats.Msg{Subject: "in", Header: nats.Header{"Status": {status}}})
+		require.NoError(t, err)
+		r.publish(20)
+		r.start(quickly, options{}, r.handle)
+		testkit.Await(t, "the others", func() bool { return r.Distinct() == 20 })
+	}
+}
+
+func TestLargeMessagesKeepTheConnectionAndTheirOrder(t *testing.T) {
+	s := startServer(t, &server.Options{MaxPayload: 20 << 20})
+	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{})
+	const n = 200
+	for i := range n + 1 {
+		size := 500 << 10
+		if i == n {
+			size = 17 << 20 // more than one pull's budget
+		}
+		_, err := r.js.Publish(t.Context(), "in", make([]byte, size))
+		require.NoError(t, err)
+	}
+	r.start(quickly, options{}, func(_ context.Context, m jetstream.Msg) (int, error) {
+		meta, err := m.Metadata()
+		r.Note(int(meta.Sequence.Stream))
+		return 0, err
+	})
+	testkit.Await(t, "every message", func() bool { return r.Distinct() == n+1 })
+	assert.IsIncreasing(t, r.All())
+	assert.Zero(t, s.NumSlowConsumers())
 }

@@ -3,6 +3,7 @@ package natsretry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -46,18 +47,24 @@ func (h *holdings) awaitRoom(ctx context.Context) int {
 }
 
 // add holds d, unless it is a redelivery of a message that is held or finished.
-func (h *holdings) add(d *delivery) (isNew bool) {
+// An error cannot heal.
+func (h *holdings) add(d *delivery) (isNew bool, _ error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.unconfirmed[d.sequence] != nil {
-		_ = d.msg.Ack() // If this is lost too, the message comes once more.
-		return false
+	finished := h.unconfirmed[d.sequence]
+	switch known := cmp.Or(finished, h.held[d.sequence]); {
+	case known == nil:
+		h.held[d.sequence] = d
+		return true, nil
+	case known.stored != d.stored:
+		return false, errReplaced
+	case finished != nil:
+		if finished.repeats++; finished.repeats == 3 {
+			return false, errors.New("natsretry: the server delivers, but keeps missing acks; check the user's permissions")
+		}
+		_ = d.msg.Ack()
 	}
-	if h.held[d.sequence] != nil {
-		return false
-	}
-	h.held[d.sequence] = d
-	return true
+	return false, nil
 }
 
 func (h *holdings) release(d *delivery) {

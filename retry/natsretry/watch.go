@@ -18,6 +18,8 @@ const (
 	maxSilentPulls = 4
 )
 
+var errReplaced = fmt.Errorf("natsretry: another consumer or stream has taken the name: %w", jetstream.ErrConsumerDeleted)
+
 // watch returns the error that cannot heal, once there is one. The server tells
 // only a waiting pull that its consumer was deleted, so watch has to ask.
 func (f *fetcher) watch(ctx context.Context) (struct{}, error) {
@@ -29,6 +31,8 @@ func (f *fetcher) watch(ctx context.Context) (struct{}, error) {
 		case <-ctx.Done():
 			return struct{}{}, ctx.Err()
 		case <-time.After(watchInterval):
+		case err := <-f.fatal:
+			return struct{}{}, err
 		case failure = <-f.trouble:
 		}
 		answered, err := f.inspect(ctx)
@@ -40,11 +44,22 @@ func (f *fetcher) watch(ctx context.Context) (struct{}, error) {
 		switch {
 		case err != nil:
 			return struct{}{}, err
-		case isAny(failure, jetstream.ErrBadRequest, jetstream.ErrInvalidOption, nats.ErrPermissionViolation):
+		case isAny(failure, jetstream.ErrInvalidOption, nats.ErrPermissionViolation):
 			return struct{}{}, fmt.Errorf("natsretry: the server refuses to be pulled from: %w", failure)
 		case silent == maxSilentPulls:
 			return struct{}{}, fmt.Errorf("natsretry: the consumer exists, but pulls go unanswered; check the user's permissions: %w", failure)
 		}
+	}
+}
+
+// fail has watch return err.
+func (f *fetcher) fail(err error) {
+	if errors.Is(err, errReplaced) {
+		f.void.Store(true)
+	}
+	select {
+	case f.fatal <- err:
+	default:
 	}
 }
 
@@ -67,12 +82,22 @@ func (f *fetcher) inspect(ctx context.Context) (answered bool, _ error) {
 		return false, fmt.Errorf("natsretry: the connection is closed for good (by the program, for refused credentials, or out of reconnects): %w", err)
 	case err != nil:
 		info = f.consumer.CachedInfo()
+	case !f.firstSeen.CompareAndSwap(nil, &info.TimeStamp) && f.isNewer(info):
+		f.void.Store(true)
+		return false, errReplaced
 	}
 	if reason := f.objection(info); reason != "" {
 		return false, errors.New("natsretry: refusing the consumer: " + reason)
 	}
 	f.config.Store(&info.Config)
 	return err == nil, nil
+}
+
+// isNewer reports whether the consumer was created after it was first seen. An old
+// server does not say what time it is.
+func (f *fetcher) isNewer(info *jetstream.ConsumerInfo) bool {
+	seen := *f.firstSeen.Load()
+	return !seen.IsZero() && info.Created.After(seen)
 }
 
 func (f *fetcher) objection(info *jetstream.ConsumerInfo) string {
@@ -83,6 +108,8 @@ func (f *fetcher) objection(info *jetstream.ConsumerInfo) string {
 		return fmt.Sprintf("its AckPolicy is %v, which would acknowledge unfinished messages; it needs explicit acks", info.Config.AckPolicy)
 	case info.Config.MaxDeliver > 0:
 		return fmt.Sprintf("with MaxDeliver %d, restarts can use up a message's deliveries and lose it; set it to -1, and let the policy limit attempts", info.Config.MaxDeliver)
+	case len(info.Config.PriorityGroups) > 0:
+		return "it has PriorityGroups, and Consume pulls as a member of none"
 	case info.Config.HeadersOnly && f.needsPayload:
 		return "it is HeadersOnly, so a dead letter would lose its payload"
 	}

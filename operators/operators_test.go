@@ -335,3 +335,17 @@ func TestMistakesPanic(t *testing.T) {
 	_, err := op.ConcatMap(src, func(string) text { return zero }).ToSlice(t.Context())
 	assert.ErrorContains(t, err, "operators.ConcatMap: the result of f is the zero Observable")
 }
+
+// Zip's two sides resume each other for ever, and never run out of fuel.
+func TestEndlessSiblingDoesNotHoldUpACall(t *testing.T) {
+	endless := op.Filter(op.Zip(observable.Range(0, math.MaxInt), observable.Range(0, math.MaxInt), add), func(int) bool { return false })
+	calls := op.MapConcurrent(observable.Range(0, 3), 1, func(_ context.Context, v int) (int, error) { return v, nil })
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	for range 50 {
+		_, err := op.Take(op.MergeMap(calls, 3, func(v int) observable.Observable[int] {
+			return op.Concat(observable.Just(v), endless)
+		}), 3).ToSlice(ctx)
+		require.NoError(t, err)
+	}
+}

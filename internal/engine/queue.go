@@ -124,27 +124,25 @@ func (u *Subscription) work(as role) *task {
 	returned := false
 	defer u.guard(&returned)
 	u.role = as
-	for visits := 0; ; {
+	for done := 0; ; done++ {
 		if kept = u.kept; u.jobs.Len() == 0 {
 			if u.kept = nil; u.release() {
 				break
 			}
 			u.kept = kept
 		}
-		if u.role == guest {
-			if visits++; u.gaveWay || visits > guestJobs {
-				u.handOn()
-				break
-			}
+		if u.role == guest && (u.gaveWay || done >= guestJobs) {
+			u.handOn()
+			break
 		}
 		u.beginJob()
 		if u.state.Load()&hasMail != 0 {
 			u.collectMail()
 		}
 		j := u.jobs.Pop()
-		// A finished task often lets its source take one more value. Anything
-		// else may be long, and the kept task must not wait for it.
-		if _, resumes := j.(*gate); !resumes {
+		// A finished task often lets its source take one more value. The kept
+		// task waits for that one job, and for no other.
+		if _, resumes := j.(*gate); !resumes || done > 1 {
 			u.launchKept()
 		}
 		j.run()

@@ -11,9 +11,9 @@ type Retrier interface {
 	Begin()
 	// Ended hears how an attempt ended. It calls Again, now or later, or ends the stream.
 	Ended(err error)
-	// Cancelled hears that the subscription was cancelled. late is the
-	// failure of the attempt that it interrupted, if any. The result is the failure that
-	// the subscription's error should carry.
+	// Cancelled hears that the subscription was cancelled. late is the failure of
+	// the attempt that it interrupted, if any. The result is the failure that the
+	// subscription's error should carry.
 	Cancelled(cause, late error) (last error)
 	// Panicked hears that a panic in this stage's scope ended the subscription.
 	Panicked(err error)

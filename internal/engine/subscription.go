@@ -118,6 +118,7 @@ func (u *Subscription) interject(f func()) {
 	}
 }
 
+// interrupted has no use for a failure outside any retry.
 func (u *Subscription) interrupted(error) {}
 
 // blame offers a failure for the error of a cancelled subscription. The first counts.

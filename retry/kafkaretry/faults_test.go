@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/retry"
@@ -158,17 +159,27 @@ func TestRecreatedTopicEndsTheStream(t *testing.T) {
 func TestStopWaitsOutASlowRebalance(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 2)
-	c.produce(0, 1)
-	c.produce(1, 1)
+	eager, long := kgo.Balancers(kgo.RangeBalancer()), kgo.SessionTimeout(30*time.Second)
 	stop := make(chan struct{})
-	sub := c.consume(quickly, options{Stop: stop}, new(journal).handle).Subscribe(t.Context(), func(result) {})
-	c.awaitCommit(1, 1)
-	// This neighbour hears of a rebalance only at its next heartbeat.
-	c.join(quickly, options{}, new(journal).handle, kgo.HeartbeatInterval(9*time.Second), kgo.SessionTimeout(30*time.Second))
-	_, err := c.WaitGroupStable(t.Context(), "g", 2)
+	sub := c.consume(quickly, options{Stop: stop}, new(journal).handle, eager, long).Subscribe(t.Context(), func(result) {})
+	_, err := c.WaitGroupStable(t.Context(), "g", 1)
 	require.NoError(t, err)
-	c.join(quickly, options{}, new(journal).handle)
-	testkit.Await(t, "a rebalance", func() bool { return len(c.GroupInfo("g").Members) == 3 })
+	// This neighbour hears of the next rebalance only at a heartbeat, in nine seconds.
+	c.join(quickly, options{}, new(journal).handle, eager, long, kgo.HeartbeatInterval(9*time.Second))
+	_, err = c.WaitGroupStable(t.Context(), "g", 2)
+	require.NoError(t, err)
+
+	var rejoined atomic.Bool
+	known := c.GroupInfo("g").Members
+	c.ControlKey(int16(kmsg.JoinGroup), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		id := req.(*kmsg.JoinGroupRequest).MemberID
+		if id == known[0].MemberID || id == known[1].MemberID {
+			rejoined.Store(true)
+		}
+		return nil, nil, false
+	})
+	c.join(quickly, options{}, new(journal).handle, eager, long)
+	testkit.Await(t, "the member to be in the rebalance", rejoined.Load)
 
 	close(stop)
 	<-sub.Done()

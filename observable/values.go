@@ -39,14 +39,15 @@ func Range(start, count int) Observable[int] {
 		var pump engine.Pump
 		sent := 0
 		pump.Start(s, func() {
-			for s.Step() {
-				if sent == count {
+			i := sent // a local, so that the loop writes no memory of its own
+			for ; s.Step(); i++ {
+				if i == count {
 					out.End(nil)
 					return
 				}
-				sent++
-				out.Next(start + sent - 1)
+				out.Next(start + i)
 			}
+			sent = i
 			pump.Suspend()
 		})
 	})

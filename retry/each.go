@@ -182,10 +182,12 @@ func (e *each[T, R]) closeIntake(err error) {
 
 func (e *each[T, R]) regulate() {
 	// Stop is read here, since its signal takes a moment to arrive.
-	select {
-	case <-e.Stop:
-		e.stop()
-	default:
+	if e.Stop != nil {
+		select {
+		case <-e.Stop:
+			e.stop()
+		default:
+		}
 	}
 	e.intake.SetPaused(e.pending >= e.MaxPending)
 	if e.pending == 0 && e.intake.Stopped() {

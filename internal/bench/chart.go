@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	panelWidth = 450
-	labelWidth = 170
+	panelWidth = 470
+	labelWidth = 185
 	barWidth   = 200
 	rowHeight  = 18
 	margin     = 16

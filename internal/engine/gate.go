@@ -41,8 +41,9 @@ func (s *Scope) Ready() bool { return s.gate.blocker() == nil && !s.Stopped() }
 
 // Step is Ready for a source that emits in a loop: it also spends fuel.
 func (s *Scope) Step() bool {
-	s.sub.fuel--
-	return s.sub.fuel >= 0 && s.Ready()
+	u := s.sub
+	u.fuel--
+	return u.fuel >= 0 && s.gate.blocker() == nil && !s.stopped && !u.cancelled.Load()
 }
 
 func (g *gate) blocker() *gate {

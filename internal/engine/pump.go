@@ -45,9 +45,11 @@ func (p *Pump) Suspend() {
 	}
 	p.queued = true
 	if g := s.gate.blocker(); g != nil {
-		p.inLine.Value = p
+		if !p.tie.Linked() {
+			p.inLine.Value = p
+			s.Own(&p.tie, p)
+		}
 		g.line.Push(&p.inLine)
-		s.Own(&p.tie, p)
 		return
 	}
 	s.sub.gaveWay = true

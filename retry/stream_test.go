@@ -145,21 +145,27 @@ func TestWaitBlocksNoNeighbour(t *testing.T) {
 }
 
 func TestMillionSynchronousResubscriptions(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	before, n := testkit.LiveHeap(), 0
-	src := observable.Defer(func() observable.Observable[int] {
-		if n++; n == 1_000_000 {
-			assert.Less(t, testkit.LiveHeap()-before, int64(1<<20))
-			assert.Less(t, testkit.StackDepth(), 30)
-			cancel()
-		}
-		return observable.Fail[int](errFlaky)
-	})
-	_, err := retry.Stream(src, every(0, math.MaxInt)).ToSlice(ctx)
-	assert.ErrorIs(t, err, context.Canceled)
-	assert.ErrorIs(t, err, errFlaky)
-	assert.Equal(t, 1_000_000, n)
+	for _, retried := range []func(numbers) numbers{
+		func(src numbers) numbers { return retry.Stream(src, every(0, math.MaxInt)) },
+		func(src numbers) numbers {
+			return operators.RetryWhen(src, func(error, int) numbers { return observable.Just(0) })
+		},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		before, n := testkit.LiveHeap(), 0
+		_, err := retried(observable.Defer(func() numbers {
+			if n++; n == 1_000_000 {
+				assert.Less(t, testkit.LiveHeap()-before, int64(1<<20))
+				assert.Less(t, testkit.StackDepth(), 30)
+				cancel()
+			}
+			return observable.Fail[int](errFlaky)
+		})).ToSlice(ctx)
+		cancel()
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.ErrorIs(t, err, errFlaky)
+		assert.Equal(t, 1_000_000, n)
+	}
 }
 
 func TestResumeNeitherRepeatsNorSkips(t *testing.T) {

@@ -18,6 +18,7 @@ type Subscription struct {
 	sched     sched.Scheduler
 	unwatch   func() bool // nil if the context can never end
 	crew      crew
+	spare     *task // the last to finish, for the next to start
 	kept      *task // for the worker that is running the queue
 
 	current *Scope // the scope whose work is running

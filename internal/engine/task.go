@@ -32,8 +32,12 @@ func (s *Scope) Start(ctx context.Context, w Work) {
 }
 
 func (s *Scope) newTask(ctx context.Context, w Work) *task {
-	t := &task{scope: s, work: w}
-	t.ctx.Parent = ctx
+	t := s.sub.spare
+	if s.sub.spare = nil; t == nil {
+		t = new(task)
+	}
+	// User code may keep the context, so that is never used twice.
+	t.scope, t.work, t.ctx = s, w, &Context{Parent: ctx}
 	s.hold()
 	s.Own(&t.tie, t)
 	return t
@@ -101,7 +105,7 @@ func (w *funcWork) Done(err error, panicked bool) {
 }
 
 type task struct {
-	ctx      Context
+	ctx      *Context
 	scope    *Scope
 	work     Work
 	err      error
@@ -118,7 +122,7 @@ func (t *task) do() {
 		}
 		t.ctx.Cancel()
 	}()
-	t.err = t.work.Do(&t.ctx)
+	t.err = t.work.Do(t.ctx)
 	t.returned = true
 }
 
@@ -151,5 +155,8 @@ func (t *task) run() {
 	} else {
 		s.letGo()
 	}
-	t.work.Done(t.err, !t.returned)
+	work, err, panicked := t.work, t.err, !t.returned
+	*t = task{}
+	s.sub.spare = t
+	work.Done(err, panicked)
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
@@ -18,7 +19,7 @@ type Subscription struct {
 	sched     sched.Scheduler
 	unwatch   func() bool // nil if the context can never end
 	crew      crew
-	spare     *task // the last to finish, for the next to start
+	spares    fifo.Ring[*task]
 	kept      *task // for the worker that is running the queue
 
 	current *Scope // the scope whose work is running

@@ -32,8 +32,10 @@ func (s *Scope) Start(ctx context.Context, w Work) {
 }
 
 func (s *Scope) newTask(ctx context.Context, w Work) *task {
-	t := s.sub.spare
-	if s.sub.spare = nil; t == nil {
+	var t *task
+	if s.sub.spares.Len() > 0 {
+		t = s.sub.spares.Pop()
+	} else {
 		t = new(task)
 	}
 	// User code may keep the context, so that is never used twice.
@@ -104,6 +106,9 @@ func (w *funcWork) Done(err error, panicked bool) {
 	}
 }
 
+// maxSpares is how many finished tasks a subscription keeps for use again.
+const maxSpares = 16
+
 type task struct {
 	ctx      *Context
 	scope    *Scope
@@ -156,7 +161,9 @@ func (t *task) run() {
 		s.letGo()
 	}
 	work, err, panicked := t.work, t.err, !t.returned
-	*t = task{}
-	s.sub.spare = t
+	if s.sub.spares.Len() < maxSpares {
+		*t = task{}
+		s.sub.spares.Push(t)
+	}
 	work.Done(err, panicked)
 }

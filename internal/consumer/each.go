@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
@@ -45,9 +46,16 @@ func Each[D Delivery[M], M, R any](src observable.Observable[D], p retry.Policy,
 	})
 }
 
-// Unwrap returns the result for the user's message.
-func Unwrap[D Delivery[M], M, R any](r retry.Result[D, R]) retry.Result[M, R] {
-	return retry.Result[M, R]{Input: r.Input.Message(), Value: r.Value, Err: r.Err, Attempts: r.Attempts}
+// Unwrap turns results for deliveries into results for the user's messages. It
+// hands each delivery to release, and does not touch it afterwards.
+func Unwrap[D Delivery[M], M, R any](results observable.Observable[retry.Result[D, R]], release func(D)) observable.Observable[retry.Result[M, R]] {
+	return observable.Observable[retry.Result[M, R]](engine.New(func(s *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
+		engine.Source[retry.Result[D, R]](results).Into(s, engine.Sink[retry.Result[D, R]]{End: out.End, Next: func(r retry.Result[D, R]) {
+			message := r.Input.Message()
+			release(r.Input)
+			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
+		}})
+	}))
 }
 
 // unacknowledged ends a consumer that has nowhere to put a message that gave up.

@@ -20,12 +20,15 @@ func (id partitionID) asSet() map[string][]int32 { return map[string][]int32{id.
 // assignment is one spell of owning a partition. If the partition comes back it
 // gets a new one, so that nothing from the old spell can move its offset.
 type assignment struct {
-	id   partitionID
-	key  string
-	lane *engine.Scope // touched only on the queue
+	id  partitionID
+	key string
 
-	backlog fifo.Ring[*kgo.Record] // polled, and not yet given to Each
-	// pending has the records given to Each whose results have not been delivered.
+	// Touched only on the queue.
+	lane     *engine.Scope
+	released int // how many of the pending records wait to be counted out
+
+	backlog backlog // polled, and not yet given to Each
+	// pending has the records given to Each and not yet counted out.
 	// Nothing is remembered of the others, however many finish behind a stuck one.
 	pending      fifo.List[*delivery]
 	pendingCount int
@@ -34,14 +37,16 @@ type assignment struct {
 	turn         fifo.Link[*assignment]
 }
 
-func (a *assignment) held() int { return a.backlog.Len() + a.pendingCount }
+func (a *assignment) held() int { return a.backlog.size + a.pendingCount }
 
 // take moves the next record from the backlog to the pending ones, as d.
-func (a *assignment) take(d *delivery) {
-	d.record, d.from, d.before, d.place.Value = a.backlog.Pop(), a, a.end, d
+func (a *assignment) take(d *delivery) *delivery {
+	p := a.backlog.pop()
+	d.record, d.from, d.before, d.place.Value = p.record, a, a.end, d
 	a.pending.Push(&d.place)
 	a.pendingCount++
-	a.end = kgo.EpochOffset{Epoch: d.record.LeaderEpoch, Offset: d.record.Offset + 1}
+	a.end = kgo.EpochOffset{Epoch: p.at.Epoch, Offset: p.at.Offset + 1}
+	return d
 }
 
 // finishedPrefix returns the offset to commit. It goes by the order of arrival,

@@ -52,9 +52,6 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 		results := consumer.Each(m.partitions.records(), p, opts, handle, func(d *delivery) string { return d.from.key })
 		// As a signal, polling cuts off waiting records when it fails; a source's error would wait for them.
 		polled := operators.TakeUntil(results, observable.FromFunc(m.poll))
-		return operators.Map(polled, func(r retry.Result[*delivery, R]) retry.Result[*kgo.Record, R] {
-			m.partitions.release(r.Input)
-			return consumer.Unwrap(r)
-		}), m.leave
+		return consumer.Unwrap(polled, m.partitions.release), m.leave
 	})
 }

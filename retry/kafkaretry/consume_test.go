@@ -54,6 +54,25 @@ func TestCommitStopsAtUnfinishedWork(t *testing.T) {
 	c.awaitCommit(0, 4)
 }
 
+func TestHandlerThatChangesItsRecordMovesNoCommit(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 100)
+	results := c.consume(hourly, options{Key: ownKey}, func(_ context.Context, r *kgo.Record) (int, error) {
+		stuck := r.Offset == 70
+		r.Offset += 1000 // Producing it elsewhere does this.
+		if stuck {
+			return 0, errFlaky
+		}
+		return 0, nil
+	})
+
+	_, err := operators.Take(results, 99).ToSlice(t.Context())
+
+	require.NoError(t, err)
+	assert.EqualValues(t, 70, c.committed(0))
+}
+
 func TestStuckPartitionIsPausedAloneAndResumes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 2)

@@ -47,9 +47,6 @@ func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions
 		})
 		// As a signal, the watch cuts off waiting messages; a source's error would wait for them.
 		watched := operators.TakeUntil(acked, observable.FromFunc(f.watch))
-		return operators.Map(watched, func(r handled) retry.Result[jetstream.Msg, R] {
-			held.release(r.Input)
-			return consumer.Unwrap(r)
-		}), f.handBack
+		return consumer.Unwrap(watched, held.release), f.handBack
 	})
 }

@@ -35,11 +35,15 @@ func (s *Scope) newTask(ctx context.Context, w Work) *task {
 	var t *task
 	if s.sub.spares.Len() > 0 {
 		t = s.sub.spares.Pop()
+		// User code may keep a context, so none is used twice.
+		if len(t.fresh) == 0 {
+			t.fresh = make([]Context, 8)
+		}
+		t.ctx, t.fresh = &t.fresh[0], t.fresh[1:]
 	} else {
-		t = new(task)
+		t = &task{ctx: new(Context)}
 	}
-	// User code may keep the context, so that is never used twice.
-	t.scope, t.work, t.ctx = s, w, &Context{Parent: ctx}
+	t.scope, t.work, t.ctx.Parent = s, w, ctx
 	s.hold()
 	s.Own(&t.tie, t)
 	return t
@@ -116,6 +120,7 @@ type task struct {
 	err      error
 	returned bool
 	tie      Tie
+	fresh    []Context // for its next uses
 }
 
 func (t *task) Stop() { t.ctx.Cancel() }
@@ -162,7 +167,7 @@ func (t *task) run() {
 	}
 	work, err, panicked := t.work, t.err, !t.returned
 	if s.sub.spares.Len() < maxSpares {
-		*t = task{}
+		*t = task{fresh: t.fresh}
 		s.sub.spares.Push(t)
 	}
 	work.Done(err, panicked)

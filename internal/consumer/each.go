@@ -48,6 +48,9 @@ func Each[D Delivery[M], M, R any](src observable.Observable[D], p retry.Policy,
 
 // Unwrap turns results for deliveries into results for the user's messages. It
 // hands each delivery to release, and does not touch it afterwards.
+//
+// It is operators.Map written out, which spares each result a call and a copy.
+// That shows in the Kafka consumer's throughput on small records.
 func Unwrap[D Delivery[M], M, R any](results observable.Observable[retry.Result[D, R]], release func(D)) observable.Observable[retry.Result[M, R]] {
 	return observable.Observable[retry.Result[M, R]](engine.New(func(s *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
 		engine.Source[retry.Result[D, R]](results).Into(s, engine.Sink[retry.Result[D, R]]{End: out.End, Next: func(r retry.Result[D, R]) {

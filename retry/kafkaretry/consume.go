@@ -51,7 +51,7 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 		m := &member{options: client, partitions: newPartitions(s, limit, window)}
 		results := consumer.Each(m.partitions.records(), p, opts, handle, func(d *delivery) string { return d.from.key })
 		// As a signal, polling cuts off waiting records when it fails; a source's error would wait for them.
-		polled := operators.TakeUntil(results, observable.FromFunc(m.poll))
-		return consumer.Unwrap(polled, m.partitions.release), m.leave
+		watched := operators.TakeUntil(results, observable.FromFunc(m.poll))
+		return consumer.Unwrap(watched, m.partitions.release), m.leave
 	})
 }

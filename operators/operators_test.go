@@ -340,7 +340,7 @@ func TestMistakesPanic(t *testing.T) {
 func TestEndlessSiblingDoesNotHoldUpACall(t *testing.T) {
 	endless := op.Filter(op.Zip(observable.Range(0, math.MaxInt), observable.Range(0, math.MaxInt), add), func(int) bool { return false })
 	calls := op.MapConcurrent(observable.Range(0, 3), 1, func(_ context.Context, v int) (int, error) { return v, nil })
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for range 50 {
 		_, err := op.Take(op.MergeMap(calls, 3, func(v int) observable.Observable[int] {

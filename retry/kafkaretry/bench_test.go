@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 // BenchmarkBesideABareLoop has Consume and a loop that polls and marks take turns
@@ -58,5 +58,5 @@ func compare(b *testing.B, records, size int) {
 			require.NoError(b, sub.Err())
 		}))
 	}
-	testkit.ReportRatio(b, ours, bare)
+	brokertest.ReportRatio(b, ours, bare)
 }

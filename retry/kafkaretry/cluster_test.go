@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/backoff"
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 type (
@@ -105,11 +105,11 @@ func (c *cluster) committed(partition int32) int64 {
 
 func (c *cluster) awaitCommit(partition int32, offset int64) {
 	c.t.Helper()
-	testkit.Await(c.t, "the commit", func() bool { return c.committed(partition) == offset })
+	brokertest.Await(c.t, "the commit", func() bool { return c.committed(partition) == offset })
 }
 
 // journal notes which records were handled, in order.
-type journal struct{ testkit.Journal }
+type journal struct{ brokertest.Journal }
 
 func (j *journal) handle(_ context.Context, r *kgo.Record) (int, error) {
 	j.Note(number(r))

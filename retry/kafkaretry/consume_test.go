@@ -17,6 +17,7 @@ import (
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 func TestNoFaultMeansNoDuplicateAndPartitionOrder(t *testing.T) {
@@ -44,7 +45,7 @@ func TestCommitStopsAtUnfinishedWork(t *testing.T) {
 	var mended atomic.Bool
 	handle := j.except(func(r *kgo.Record) bool { return r.Offset == 2 && !mended.Load() })
 	leave := c.join(quickly, options{Key: ownKey}, handle)
-	testkit.Await(c.t, "the others", func() bool { return j.Distinct() == 3 })
+	brokertest.Await(c.t, "the others", func() bool { return j.Distinct() == 3 })
 	c.awaitCommit(0, 2)
 	leave()
 	assert.EqualValues(t, 2, c.committed(0))
@@ -89,7 +90,7 @@ func TestStuckPartitionIsPausedAloneAndResumes(t *testing.T) {
 		return true
 	}), kgo.OnPartitionsAssigned(func(_ context.Context, cl *kgo.Client, _ map[string][]int32) { client.Store(cl) }))
 	paused := func() []int32 { return client.Load().PauseFetchPartitions(nil)["in"] }
-	testkit.Await(c.t, "the pause", func() bool { return client.Load() != nil && slices.Equal(paused(), []int32{0}) })
+	brokertest.Await(c.t, "the pause", func() bool { return client.Load() != nil && slices.Equal(paused(), []int32{0}) })
 
 	c.produce(1, 100)
 	c.produce(0, 50)
@@ -117,13 +118,13 @@ func TestRevokeCutsOffWaitsAndLiftsThePause(t *testing.T) {
 		}
 		return first.except(func(*kgo.Record) bool { return r.Offset >= 5 && !mended.Load() || ctx.Err() != nil })(ctx, r)
 	})
-	testkit.Await(c.t, "both partitions to stick", func() bool { return first.Distinct() == 12 })
+	brokertest.Await(c.t, "both partitions to stick", func() bool { return first.Distinct() == 12 })
 
 	leave := c.join(hourly, options{}, func(_ context.Context, r *kgo.Record) (int, error) {
 		second.Note(number(r))
 		return 0, errFlaky
 	})
-	testkit.Await(c.t, "the new owner", func() bool { return second.Distinct() == 1 })
+	brokertest.Await(c.t, "the new owner", func() bool { return second.Distinct() == 1 })
 	moved := int32(second.All()[0] / 20)
 	assert.Equal(t, 5, second.All()[0]%20)
 	assert.EqualValues(t, 1, cancelled.Load(), "only the revoked partition's attempt")
@@ -191,7 +192,7 @@ func TestAbortedRecordsAreSkipped(t *testing.T) {
 }
 
 func endOf(t *testing.T, results observable.Observable[result]) error {
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), brokertest.Patience)
 	defer cancel()
 	_, err := results.ToSlice(ctx)
 	return err

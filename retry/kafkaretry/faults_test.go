@@ -19,9 +19,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 const childBroker = "REBOUND_CHILD_BROKER"
@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 }
 
 func (c *cluster) awaitAll(j *journal, partitions int32) {
-	testkit.Await(c.t, "every record", func() bool { return j.Distinct() == c.produced })
+	brokertest.Await(c.t, "every record", func() bool { return j.Distinct() == c.produced })
 	for p := range partitions {
 		c.awaitCommit(p, int64(c.produced)/int64(partitions))
 	}
@@ -76,7 +76,7 @@ func TestMembersJoinAndLeave(t *testing.T) {
 					c.produce(p, 400)
 				}
 				members = append(members, c.join(quickly, options{Workers: 3, MaxPending: 16}, j.flaky, balancer))
-				testkit.Await(c.t, "progress", func() bool { return j.Distinct() > c.produced-1200 })
+				brokertest.Await(c.t, "progress", func() bool { return j.Distinct() > c.produced-1200 })
 				if round >= 2 {
 					members[round-2]()
 				}
@@ -95,10 +95,10 @@ func TestBrokerThatIsAwayIsRiddenOut(t *testing.T) {
 	var j journal
 	dials := new(failedDials)
 	c.join(quickly, options{}, j.flaky, kgo.WithHooks(dials))
-	testkit.Await(c.t, "a start", func() bool { return j.Distinct() > 50 })
+	brokertest.Await(c.t, "a start", func() bool { return j.Distinct() > 50 })
 
 	c.Close()
-	testkit.Await(c.t, "the outage to be felt", func() bool { return dials.Load() >= 6 })
+	brokertest.Await(c.t, "the outage to be felt", func() bool { return dials.Load() >= 6 })
 	back, err := kfake.NewCluster(kfake.Ports(port), dir, kfake.GroupMinSessionTimeout(time.Second))
 	require.NoError(t, err)
 	c.Cluster = back
@@ -136,7 +136,7 @@ func TestGroupThatStartsAtTheEndDoesNotSkipUnfinishedRecords(t *testing.T) {
 		tried.Note(number(r))
 		return 0, errFlaky
 	}, atEnd)
-	testkit.Await(t, "a first record", func() bool { c.produce(0, 1); return tried.Distinct() == 1 })
+	brokertest.Await(t, "a first record", func() bool { c.produce(0, 1); return tried.Distinct() == 1 })
 	leave()
 
 	c.join(quickly, options{}, handled.handle, atEnd)
@@ -179,7 +179,7 @@ func TestStopWaitsOutASlowRebalance(t *testing.T) {
 		return nil, nil, false
 	})
 	c.join(quickly, options{}, new(journal).handle, eager, long)
-	testkit.Await(t, "the member to be in the rebalance", rejoined.Load)
+	brokertest.Await(t, "the member to be in the rebalance", rejoined.Load)
 
 	close(stop)
 	<-sub.Done()

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 const benchMessages = 100_000
@@ -40,7 +40,7 @@ func BenchmarkBesideABareLoop(b *testing.B) {
 			require.NoError(b, sub.Err())
 		}))
 	}
-	testkit.ReportRatio(b, ours, bare)
+	brokertest.ReportRatio(b, ours, bare)
 }
 
 func bareLoop(b *testing.B, c jetstream.Consumer) {

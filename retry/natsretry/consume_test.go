@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/backoff"
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 func TestNoFaultMeansNoDuplicateAndKeyOrder(t *testing.T) {
@@ -76,7 +76,7 @@ func TestSuccessDuringCancellationIsAcknowledged(t *testing.T) {
 		defer func() { <-ctx.Done() }()
 		return r.handle(ctx, m)
 	})
-	testkit.Await(t, "the handler", func() bool { return r.Distinct() == 1 })
+	brokertest.Await(t, "the handler", func() bool { return r.Distinct() == 1 })
 	sub.Cancel()
 	r.awaitAll()
 }

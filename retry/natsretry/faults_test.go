@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 const childServer = "REBOUND_CHILD_SERVER"
@@ -106,7 +106,7 @@ func TestLeaderThatStopsLosesNothing(t *testing.T) {
 		return r.flaky(ctx, m)
 	})
 	r.awaitAll()
-	testkit.Await(t, "one dead letter each", func() bool {
+	brokertest.Await(t, "one dead letter each", func() bool {
 		dead, err := r.js.Stream(t.Context(), "DEAD")
 		return err == nil && dead.CachedInfo().State.Msgs == 150
 	})
@@ -120,7 +120,7 @@ func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
 	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{AckWait: time.Second})
 	r.publish(300)
 	away := make(chan struct{})
-	var results testkit.Journal
+	var results brokertest.Journal
 	sub := natsretry.Consume(r.consumer, quickly, options{MaxPending: 20}, func(ctx context.Context, m jetstream.Msg) (int, error) {
 		if number(m) == 50 && s.Running() {
 			s.Shutdown()
@@ -132,7 +132,7 @@ func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
 	t.Cleanup(func() { <-sub.Done() })
 
 	<-away
-	testkit.Await(t, "an ack to be given up on", func() bool { return slices.Contains(results.All(), 50) })
+	brokertest.Await(t, "an ack to be given up on", func() bool { return slices.Contains(results.All(), 50) })
 	startServer(t, &server.Options{StoreDir: dir, Port: port})
 	r.awaitAll()
 }
@@ -184,7 +184,7 @@ func TestRecreatedStreamIsNotAcknowledgedByOldHandles(t *testing.T) {
 		defer func() { <-ctx.Done() }()
 		return r.handle(ctx, m)
 	})
-	testkit.Await(t, "the handlers", func() bool { return r.Distinct() == 3 })
+	brokertest.Await(t, "the handlers", func() bool { return r.Distinct() == 3 })
 	require.NoError(t, r.js.DeleteStream(t.Context(), "IN"))
 	fresh := rigOn(t, r.js, 1, jetstream.ConsumerConfig{})
 	fresh.publish(3)
@@ -211,7 +211,7 @@ func TestMessageThatLooksLikeAStatusStarvesNoOther(t *testing.T) {
 		require.NoError(t, err)
 		r.publish(20)
 		r.start(quickly, options{}, r.handle)
-		testkit.Await(t, "the others", func() bool { return r.Distinct() == 20 })
+		brokertest.Await(t, "the others", func() bool { return r.Distinct() == 20 })
 	}
 }
 
@@ -232,7 +232,7 @@ func TestLargeMessagesKeepTheConnectionAndTheirOrder(t *testing.T) {
 		r.Note(int(meta.Sequence.Stream))
 		return 0, err
 	})
-	testkit.Await(t, "every message", func() bool { return r.Distinct() == n+1 })
+	brokertest.Await(t, "every message", func() bool { return r.Distinct() == n+1 })
 	assert.IsIncreasing(t, r.All())
 	assert.Zero(t, s.NumSlowConsumers())
 }

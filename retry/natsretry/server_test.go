@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/backoff"
-	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 type (
@@ -40,7 +40,7 @@ func startServer(t testing.TB, opts *server.Options) *server.Server {
 	require.NoError(t, err)
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	require.True(t, s.ReadyForConnections(testkit.Patience))
+	require.True(t, s.ReadyForConnections(brokertest.Patience))
 	return s
 }
 
@@ -48,7 +48,7 @@ func portOf(addr net.Addr) int { return addr.(*net.TCPAddr).Port }
 
 // rig has the streams IN, on "in", and DEAD, on "dead", and a consumer "c" of IN.
 type rig struct {
-	testkit.Journal
+	brokertest.Journal
 	t         testing.TB
 	js        jetstream.JetStream
 	consumer  jetstream.Consumer
@@ -72,7 +72,7 @@ func newRig(t testing.TB, config jetstream.ConsumerConfig) *rig {
 func rigOn(t testing.TB, js jetstream.JetStream, replicas int, config jetstream.ConsumerConfig) *rig {
 	r := &rig{t: t, js: js}
 	config.Durable = "c"
-	testkit.Await(t, "the streams", func() bool { // A cluster has to elect its leaders first.
+	brokertest.Await(t, "the streams", func() bool { // A cluster has to elect its leaders first.
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		_, err1 := js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{Name: "IN", Subjects: []string{"in"}, Replicas: replicas})
@@ -120,14 +120,14 @@ func (r *rig) start(p retry.Policy, opts options, handle handler) *observable.Su
 }
 
 func (r *rig) endOf(sub *observable.Subscription) error {
-	defer time.AfterFunc(testkit.Patience, sub.Cancel).Stop()
+	defer time.AfterFunc(brokertest.Patience, sub.Cancel).Stop()
 	<-sub.Done()
 	return sub.Err()
 }
 
 func (r *rig) awaitInfo(what string, condition func(*jetstream.ConsumerInfo) bool) {
 	r.t.Helper()
-	testkit.Await(r.t, what, func() bool {
+	brokertest.Await(r.t, what, func() bool {
 		info, err := r.consumer.Info(r.t.Context())
 		return err == nil && condition(info)
 	})
@@ -135,7 +135,7 @@ func (r *rig) awaitInfo(what string, condition func(*jetstream.ConsumerInfo) boo
 
 func (r *rig) awaitAll() {
 	r.t.Helper()
-	testkit.Await(r.t, "every message", func() bool { return r.Distinct() == r.published })
+	brokertest.Await(r.t, "every message", func() bool { return r.Distinct() == r.published })
 	r.awaitInfo("every ack", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 0 && i.NumPending == 0 })
 	r.t.Logf("%d messages, none lost, %d duplicates", r.published, len(r.All())-r.published)
 }

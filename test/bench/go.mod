@@ -1,4 +1,4 @@
-module github.com/rebound-go/rebound/internal/bench
+module github.com/rebound-go/rebound/test/bench
 
 go 1.26
 

@@ -1,6 +1,6 @@
 // Bench measures Rebound beside its peers. From the repository's root,
 //
-//	go run ./internal/bench
+//	go run ./test/bench
 //
 // prints the medians and ratios, and rewrites the table in docs/performance.md
 // and the chart beside it. With -only, it measures less and writes nothing.

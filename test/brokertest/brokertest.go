@@ -1,4 +1,5 @@
-package testkit
+// Package brokertest has the helpers that the tests of the broker modules share.
+package brokertest
 
 import (
 	"bufio"

@@ -30,7 +30,18 @@ type EachOptions[T any] struct {
 	// the stream completes when the accepted items are done, retries and all. Do not
 	// use the Done of the subscription's own context, which cancels them.
 	Stop <-chan struct{}
+	// Size, if set, returns an item's bytes. The consumers default to the length of
+	// the payload.
+	Size func(T) int
+	// MaxBytes pauses the source while the pending items hold this much; 0 means
+	// 256 MiB. An item that is larger than the limit is still taken.
+	MaxBytes int
+
+	loan[T]
 }
+
+// loan is how package consumer tells Each about its broker.
+type loan[T any] = intake.Loan[T]
 
 // Result is the outcome of one item.
 type Result[T, R any] struct {
@@ -53,6 +64,7 @@ func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T],
 	in := engine.Source[T](src).Must("retry.Each", "src")
 	check.NotNil("retry.Each", "handle", handle != nil)
 	opts.MaxPending = intake.Limit("retry.Each", opts.Workers, opts.MaxPending)
+	opts.MaxBytes = intake.ByteLimit("retry.Each", opts.MaxBytes)
 	opts.Workers = cmp.Or(opts.Workers, 1)
 	return observable.Observable[Result[T, R]](engine.New(func(s *engine.Scope, out engine.Sink[Result[T, R]]) {
 		e := &each[T, R]{
@@ -62,9 +74,18 @@ func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T],
 			keys:         map[string]*keyLine[T, R]{},
 		}
 		e.handlers.free, e.deadLetters.free = opts.Workers, opts.Workers
-		e.results.Sent = e.retire
+		e.results.Sent = func() { e.retire(e.sizes.Pop()) }
 		engine.Source[struct{}](observable.FromChan(opts.Stop)).Signal(s, func(error) { e.stop() })
-		in.Attach(e.intake, func(v T) { e.accept(v, in.Lane(v, e.work)) }, e.closeIntake)
+		if e.lender = intake.LenderOf(opts.loan); e.lender != nil {
+			e.lender.Open(e)
+		}
+		in.Attach(e.intake, func(v T) {
+			if e.lender != nil {
+				e.accept(v, e.lender.Scope(v, e.work))
+			} else {
+				e.accept(v, in.Lane(v, e.work))
+			}
+		}, e.closeIntake)
 	}))
 }
 
@@ -78,8 +99,10 @@ type each[T, R any] struct {
 
 	scope, intake, work *engine.Scope
 	results             *engine.Outbox[Result[T, R]]
-	pending             int
-	err                 error // the source's
+	lender              intake.Lender[T]
+	pending, bytes      int
+	sizes               fifo.Ring[int] // of the results that are not yet delivered
+	err                 error          // the source's
 
 	keys                  map[string]*keyLine[T, R] // only those with an item under way
 	handlers, deadLetters station[T, R]
@@ -117,6 +140,10 @@ func (e *each[T, R]) accept(v T, lane *engine.Scope) {
 	}
 	it.lane, it.series.rules = lane, e.rules
 	it.result.Input, it.place.Value = v, it
+	if e.Size != nil {
+		it.size = e.Size(v)
+		e.bytes += it.size
+	}
 	line := &e.handlers.line
 	if e.Key != nil {
 		key := e.Key(v)
@@ -161,8 +188,9 @@ func (e *each[T, R]) passOn(key *keyLine[T, R]) {
 }
 
 // retire counts an item out, once its result is delivered or it was cut off.
-func (e *each[T, R]) retire() {
+func (e *each[T, R]) retire(size int) {
 	e.pending--
+	e.bytes -= size
 	e.regulate()
 }
 
@@ -189,7 +217,7 @@ func (e *each[T, R]) regulate() {
 		default:
 		}
 	}
-	e.intake.SetPaused(e.pending >= e.MaxPending)
+	e.intake.SetPaused(e.pending >= e.MaxPending || e.bytes >= e.MaxBytes)
 	if e.pending == 0 && e.intake.Stopped() {
 		e.results.End(e.err)
 	}
@@ -201,3 +229,20 @@ func (e *each[T, R]) abort(err error) {
 	e.work.Stop()
 	e.results.End(err)
 }
+
+// Runnable implements intake.Borrower.
+func (e *each[T, R]) Runnable() (n int) {
+	for range e.handlers.line.All() {
+		n++
+	}
+	return n
+}
+
+// SetFull implements intake.Borrower.
+func (e *each[T, R]) SetFull(bool) {}
+
+// SetBacklog implements intake.Borrower.
+func (e *each[T, R]) SetBacklog(int) {}
+
+// Trouble implements intake.Borrower.
+func (e *each[T, R]) Trouble(error) {}

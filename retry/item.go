@@ -21,6 +21,7 @@ type item[T, R any] struct {
 	key    *keyLine[T, R] // set while the item has its key
 	place  fifo.Link[*item[T, R]]
 	tie    engine.Tie
+	size   int
 	series series
 	result Result[T, R]
 
@@ -162,6 +163,7 @@ func (it *item[T, R]) finish() {
 	e, result := it.each, it.result
 	it.tie.Remove()
 	e.passOn(it.key)
+	e.sizes.Push(it.size)
 	if len(e.spares) < maxSpares {
 		*it = item[T, R]{each: e}
 		e.spares = append(e.spares, it)
@@ -197,7 +199,10 @@ func (it *item[T, R]) Stop() {
 	if e := it.each; !it.onGoroutine && !e.work.Stopped() {
 		e.work.Post(func() {
 			e.passOn(it.key)
-			e.retire()
+			if e.lender != nil {
+				e.lender.Left(it.result.Input)
+			}
+			e.retire(it.size)
 			e.dispatch()
 		})
 	}

@@ -1,5 +1,5 @@
-// Package intake has the rule for how many items retry.Each, and the consumers
-// that are built on it, hold at once.
+// Package intake has what retry.Each and package consumer must agree on: how
+// much they hold at once, and the terms on which a broker lends its messages.
 package intake
 
 import (
@@ -13,4 +13,10 @@ func Limit(fn string, workers, maxPending int) int {
 	check.AtLeast(fn, "Workers", workers, 0)
 	check.AtLeast(fn, "MaxPending", maxPending, 0)
 	return cmp.Or(maxPending, max(1024, workers))
+}
+
+// ByteLimit checks MaxBytes, and returns it or its default.
+func ByteLimit(fn string, maxBytes int) int {
+	check.AtLeast(fn, "MaxBytes", maxBytes, 0)
+	return cmp.Or(maxBytes, 256<<20)
 }

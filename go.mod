@@ -6,6 +6,7 @@ require (
 	github.com/reactivex/rxgo/v2 v2.5.0
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
+	golang.org/x/text v0.22.0
 	pgregory.net/rapid v1.3.0
 )
 

@@ -5,101 +5,76 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 )
 
-const (
-	maxLine  = 16 << 20
-	readSize = 64 << 10
-	bom      = "\uFEFF"
-)
+var errBrokenUTF16 = errors.New("holds U+FFFD, which may stand for a broken UTF-16 character")
 
-var errTooLong = errors.New("longer than 16 MiB")
-
-type line struct {
-	number int
-	text   []byte
-}
-
-// readLines reads on a goroutine of its own, which the stream does not wait for:
-// nothing can interrupt a read of standard input.
-func readLines(ctx context.Context, input io.Reader, books *ledger) observable.Observable[line] {
-	lines := make(chan line)
-	var failure error
-	go func() {
-		defer close(lines)
-		failure = scan(input, func(batch []line, last int) error {
-			// Entered first, so that Ctrl-C finds every line that was taken from the input.
-			books.enter(batch, last)
-			for _, l := range batch {
-				select {
-				case lines <- l:
-				case <-ctx.Done():
-					return ctx.Err()
-				}
+// readLines emits the lines of input. However it ends, all that it has read is in
+// the ledger by then.
+func readLines(input io.Reader, books *ledger) observable.Observable[line] {
+	return observable.Create(func(ctx context.Context, emit func(line) error) error {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		decoded := newText(func(p []byte) (int, error) { return readUnlessDone(ctx, input, p) })
+		buffered := bufio.NewReader(decoded)
+		rest, err := split(buffered, func(l line) {
+			if decoded.converted && bytes.ContainsRune(l.text, utf8.RuneError) {
+				l.flaw = errBrokenUTF16
 			}
-			return books.awaitRoom()
+			books.enter(l)
+			if emit(l) != nil {
+				stop() // The lines in the buffers still go to the ledger.
+			}
 		})
-	}()
-	return operators.Concat(observable.FromChan(lines), observable.Defer(func() observable.Observable[line] {
-		if failure != nil {
-			return observable.Fail[line](failure)
-		}
-		return observable.Empty[line]()
-	}))
+		stop()
+		unsplit, _ := io.ReadAll(buffered) // The error only says that reading has stopped.
+		rest.text = append(rest.text, unsplit...)
+		books.enterRest(rest)
+		return err
+	})
 }
 
-// scan passes on the whole lines of each read, less the blank ones, with the
-// number of the last.
-func scan(input io.Reader, accept func(batch []line, last int) error) error {
-	scanner := bufio.NewScanner(smallReads{input})
-	scanner.Buffer(make([]byte, readSize), len(bom)+maxLine+len("\r\n"))
-	scanner.Split(wholeLines)
-	number := 0
-	for scanner.Scan() {
-		var batch []line
-		for text := range bytes.Lines(scanner.Bytes()) {
-			text = bytes.TrimSuffix(bytes.TrimSuffix(text, []byte("\n")), []byte("\r"))
-			if text = bytes.TrimPrefix(text, []byte(bom)); len(text) > maxLine {
-				return errors.Join(accept(batch, number), fmt.Errorf("line %d: %w", number+1, errTooLong))
-			}
-			if number++; len(bytes.TrimSpace(text)) > 0 {
-				batch = append(batch, line{number, bytes.Clone(text)})
-			}
-		}
-		if err := accept(batch, number); err != nil {
-			return err
-		}
-	}
-	err := scanner.Err()
-	if errors.Is(err, bufio.ErrTooLong) {
-		err = errTooLong
-	}
-	if err != nil {
-		return fmt.Errorf("line %d: %w", number+1, err)
-	}
-	return nil
+// text is the input as UTF-8. Bytes pass unchanged unless a BOM announces UTF-16.
+type text struct {
+	transform.Transformer
+	decoded   io.Reader
+	end       error // why the input gave no more
+	converted bool  // whether the decoder has changed anything
 }
 
-// smallReads keeps batches small after a long line has grown the scanner's buffer.
-type smallReads struct{ io.Reader }
-
-func (r smallReads) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), readSize)]) }
-
-// wholeLines is a bufio.SplitFunc that leaves no whole line in the buffer.
-func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	end := 0
-	if atEOF {
-		end = len(data)
-	} else if bytes.IndexByte(data, '\n') >= 0 { // much faster than LastIndexByte on a long line
-		end = bytes.LastIndexByte(data, '\n') + 1
-	}
-	if end == 0 {
-		return 0, nil, nil
-	}
-	return end, data[:end], nil
+func newText(read readFunc) *text {
+	t := &text{Transformer: unicode.BOMOverride(transform.Nop)}
+	t.decoded = transform.NewReader(readFunc(func(p []byte) (int, error) {
+		n, err := read(p)
+		if err != nil {
+			t.end, err = err, io.EOF // Only EOF makes the decoder give up the bytes that it holds.
+		}
+		return n, err
+	}), t)
+	return t
 }
+
+func (t *text) Read(p []byte) (int, error) {
+	n, err := t.decoded.Read(p)
+	if err == io.EOF {
+		err = t.end
+	}
+	return n, err
+}
+
+func (t *text) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	nDst, nSrc, err = t.Transformer.Transform(dst, src, atEOF)
+	t.converted = t.converted || !bytes.HasSuffix(src[:nSrc], dst[:nDst])
+	return nDst, nSrc, err
+}
+
+type readFunc func([]byte) (int, error)
+
+func (f readFunc) Read(p []byte) (int, error) { return f(p) }

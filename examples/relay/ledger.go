@@ -1,63 +1,41 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 )
 
-// maxHeld is how many bytes of lines may be unsettled before reading pauses.
-const maxHeld = 64 << 20
-
-// ledger accounts for every line that was read: each ends up delivered, or on
-// standard output. It also does all the writing.
+// ledger accounts for all that was read: each line ends up delivered, or written
+// out. It is safe for concurrent use.
 type ledger struct {
-	stdout, stderr io.Writer
-	onTerminal     bool
-
-	mu        sync.Mutex
-	room      sync.Cond
-	unsettled map[int]line
-	held      int
-	lastRead  int
-	closed    bool
+	mu      sync.Mutex
+	out     output
+	pending map[int]line
+	rest    line // what was read after the last whole line
 
 	deliveries, failures, retries int
 }
 
 func newLedger(stdout, stderr io.Writer) *ledger {
-	b := &ledger{stdout: stdout, stderr: stderr, unsettled: map[int]line{}}
-	b.room.L = &b.mu
-	file, ok := stderr.(*os.File)
-	b.onTerminal = ok && isDevice(file)
-	return b
+	return &ledger{out: newOutput(stdout, stderr), pending: map[int]line{}, rest: line{number: 1}}
 }
 
-func (b *ledger) enter(batch []line, last int) {
+func (b *ledger) enter(l line) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, l := range batch {
-		b.unsettled[l.number] = l
-		b.held += len(l.text)
-	}
-	b.lastRead = last
+	b.pending[l.number] = l
 }
 
-func (b *ledger) awaitRoom() error {
+func (b *ledger) enterRest(rest line) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.held > maxHeld && !b.closed {
-		b.room.Wait()
-	}
-	if b.closed {
-		return os.ErrClosed
-	}
-	return nil
+	b.rest = rest
 }
 
 func (b *ledger) retried() {
@@ -70,13 +48,15 @@ func (b *ledger) delivered(l line) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.deliveries++
-	b.settle(l)
+	delete(b.pending, l.number)
 }
 
+// fail writes l out. It returns an error if standard output has failed.
 func (b *ledger) fail(l line, reason error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.writeOut(l, reason.Error())
+	b.writeOut(l, "\n", reason.Error())
+	return b.out.broken
 }
 
 // close writes out the lines that were cut off, and the summary. err is how the
@@ -84,63 +64,43 @@ func (b *ledger) fail(l line, reason error) error {
 func (b *ledger) close(err error) (allDelivered bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.closed = true
-	b.room.Signal()
-	for _, number := range slices.Sorted(maps.Keys(b.unsettled)) {
-		_ = b.writeOut(b.unsettled[number], "cut off") // It reports its own failure.
+	for _, number := range slices.Sorted(maps.Keys(b.pending)) {
+		b.writeOut(b.pending[number], "\n", "cut off")
 	}
+	if len(bytes.TrimSpace(b.rest.text)) > 0 {
+		// No newline is added, so that the unread input can be joined to it.
+		b.writeOut(b.rest, "", "not sent; written out as far as it was read")
+	}
+	lastRead := b.rest.number - 1 + bytes.Count(b.rest.text, []byte("\n"))
+	b.out.close()
 	if errors.Is(err, context.Canceled) {
-		b.print(fmt.Sprintf("interrupted: reading stopped after line %d", b.lastRead))
+		b.out.print(fmt.Sprintf("interrupted: reading stopped after line %d", lastRead))
 	} else if err != nil {
-		b.print(fmt.Sprintf("%v\nreading stopped after line %d", err, b.lastRead))
+		b.out.print(fmt.Sprintf("%v\nreading stopped after line %d", err, lastRead))
 	}
-	b.print(b.summary())
+	b.out.print(b.summary())
 	return err == nil && b.failures == 0
 }
 
 func (b *ledger) say(message string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.print(message)
+	b.out.print(message)
 }
 
 func (b *ledger) showProgress() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.onTerminal {
-		b.eraseProgress()
-		_, _ = io.WriteString(b.stderr, b.summary())
-	}
+	b.out.showProgress(b.summary())
 }
 
-func (b *ledger) writeOut(l line, reason string) error {
+func (b *ledger) writeOut(l line, ending, reason string) {
 	b.failures++
-	b.settle(l)
-	b.print(fmt.Sprintf("line %d: %s", l.number, reason))
-	if _, err := fmt.Fprintf(b.stdout, "%s\n", l.text); err != nil {
-		b.print(fmt.Sprintf("line %d: could not be written out: %v", l.number, err))
-		return err
-	}
-	return nil
-}
-
-func (b *ledger) settle(l line) {
-	delete(b.unsettled, l.number)
-	b.held -= len(l.text)
-	b.room.Signal()
+	delete(b.pending, l.number)
+	b.out.print(fmt.Sprintf("%v: %s", l, reason))
+	b.out.keep(l, slices.Concat(l.text, []byte(ending)))
 }
 
 func (b *ledger) summary() string {
 	return fmt.Sprintf("%d delivered, %d failed, %d retries", b.deliveries, b.failures, b.retries)
-}
-
-func (b *ledger) print(message string) {
-	b.eraseProgress()
-	_, _ = fmt.Fprintln(b.stderr, message)
-}
-
-func (b *ledger) eraseProgress() {
-	if b.onTerminal {
-		_, _ = io.WriteString(b.stderr, "\r\x1b[K")
-	}
 }

@@ -33,9 +33,17 @@ type options struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the process outright.
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	signal.Ignore(syscall.SIGPIPE) // A write to a closed pipe then fails, and does not kill.
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// stopSignals are the signals that end the relay, once it has written out what it holds.
+func stopSignals() []os.Signal {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT}
+	if signal.Ignored(syscall.SIGHUP) { // as under nohup
+		return signals
+	}
+	return append(signals, syscall.SIGHUP)
 }
 
 func run(ctx context.Context, args []string, input io.Reader, stdout, stderr io.Writer) int {
@@ -63,6 +71,9 @@ func run(ctx context.Context, args []string, input io.Reader, stdout, stderr io.
 		input = file
 	}
 
+	// Signals are caught from the first read to the last write, so a second one does no harm.
+	ctx, stop := signal.NotifyContext(ctx, stopSignals()...)
+	defer stop()
 	allDelivered := books.close(relay(ctx, opts, input, books))
 	switch {
 	case allDelivered:

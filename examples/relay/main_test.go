@@ -127,25 +127,6 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	assert.Contains(t, stderr, "events.jsonl.missing")
 }
 
-func TestLineLimit(t *testing.T) {
-	longest := `"` + strings.Repeat("x", maxLine-2) + `"`
-	for _, excess := range []string{" ", strings.Repeat(" ", 100)} {
-		s := newSink(t, acceptAll)
-		code, stdout, stderr := relayText(t, bom+longest+"\r\n1\n"+longest+excess+"\n2\n", "-to", s.URL)
-		assert.Equal(t, 1, code)
-		assert.Empty(t, stdout)
-		assert.Equal(t, "line 3: longer than 16 MiB\nreading stopped after line 2\n2 delivered, 0 failed, 0 retries\n", stderr)
-	}
-}
-
-func TestBatchesStaySmallAfterALongLine(t *testing.T) {
-	input := strings.Repeat("1", 9<<20) + strings.Repeat("\n2", 1<<20)
-	require.NoError(t, scan(strings.NewReader(input), func(batch []line, _ int) error {
-		assert.LessOrEqual(t, len(batch), readSize/2+1)
-		return nil
-	}))
-}
-
 func TestBrokenInputOrOutputIsReported(t *testing.T) {
 	s := newSink(t, acceptAll)
 	var stderr strings.Builder
@@ -153,6 +134,7 @@ func TestBrokenInputOrOutputIsReported(t *testing.T) {
 	assert.Equal(t, 1, run(t.Context(), []string{"-to", s.URL}, input, io.Discard, &stderr))
 	assert.Contains(t, stderr.String(), "line 2: bad disk")
 
+	t.Setenv("TMPDIR", t.TempDir())
 	unread, stdout := io.Pipe()
 	require.NoError(t, unread.Close())
 	assert.Equal(t, 1, run(t.Context(), []string{"-to", s.URL}, strings.NewReader("nope\n"), stdout, &stderr))
@@ -171,10 +153,20 @@ func TestBadUsage(t *testing.T) {
 	}
 }
 
-func TestPasswordIsNeverShown(t *testing.T) {
-	s := newSink(t, func(string, int, http.ResponseWriter, *http.Request) int { panic(http.ErrAbortHandler) })
-	_, _, stderr := relayText(t, "1", "-retries", "0", "-to", strings.Replace(s.URL, "//", "//u:secret@", 1))
+func TestSecretsInTheURLAreSentAndNeverShown(t *testing.T) {
+	s := newSink(t, func(body string, _ int, w http.ResponseWriter, r *http.Request) int {
+		user, password, _ := r.BasicAuth()
+		assert.Equal(t, "secret1 secret2 /secret3?token=secret4", user+" "+password+" "+r.RequestURI)
+		if body == "1" {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set("Location", "http://127.0.0.1:x"+r.RequestURI)
+		return http.StatusFound
+	})
+	to := strings.Replace(s.URL, "//", "//secret1:secret2@", 1) + "/secret3?token=secret4"
+	_, _, stderr := relayText(t, "1\n2", "-retries", "0", "-to", to)
 	assert.Contains(t, stderr, "line 1: ")
+	assert.Contains(t, stderr, "line 2: HTTP 302")
 	assert.NotContains(t, stderr, "secret")
 }
 

@@ -30,11 +30,13 @@ func relay(ctx context.Context, opts options, input io.Reader, books *ledger) er
 	}
 
 	to := newEndpoint(opts.to, opts.workers)
-	defer to.client.CloseIdleConnections()
+	defer to.transport.CloseIdleConnections()
 
-	results := retry.Each(readLines(ctx, input, books), policy, retry.EachOptions[line]{
+	results := retry.Each(readLines(input, books), policy, retry.EachOptions[line]{
 		Workers:    opts.workers,
 		Key:        byField(opts.key),
+		Size:       func(l line) int { return len(l.text) },
+		MaxBytes:   64 << 20,
 		DeadLetter: func(_ context.Context, l line, err error) error { return books.fail(l, err) },
 	}, func(ctx context.Context, l line) (struct{}, error) {
 		if retry.AttemptFrom(ctx).Number > 1 {
@@ -76,25 +78,23 @@ func byField(name string) func(line) string {
 }
 
 type endpoint struct {
-	url    string
-	run    string // sets this run's idempotency keys apart from those of others
-	client *http.Client
+	url string
+	run string // sets this run's idempotency keys apart from those of others
+	// An http.Client would put the URL, with any token in it, into its errors. It would
+	// also follow a redirect, which can turn the POST into a GET whose 200 looks like a delivery.
+	transport *http.Transport
 }
 
 func newEndpoint(url string, workers int) endpoint {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = workers, workers
-	return endpoint{url, rand.Text(), &http.Client{
-		Transport: transport,
-		// Following a redirect can turn the POST into a GET, whose 200 looks like a delivery.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	return endpoint{url, rand.Text(), transport}
 }
 
 // post makes one attempt.
 func (e endpoint) post(ctx context.Context, l line) error {
-	if err := json.Unmarshal(l.text, new(json.RawMessage)); err != nil {
-		return retry.Permanent(fmt.Errorf("not JSON: %w", err))
+	if l.flaw != nil {
+		return retry.Permanent(l.flaw)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -104,7 +104,11 @@ func (e endpoint) post(ctx context.Context, l line) error {
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Idempotency-Key", fmt.Sprintf("%s-%d", e.run, l.number))
-	resp, err := e.client.Do(req)
+	if user := req.URL.User; user != nil {
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	resp, err := e.transport.RoundTrip(req)
 	if err != nil {
 		return err
 	}

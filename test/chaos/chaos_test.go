@@ -1,0 +1,72 @@
+package chaos
+
+import (
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestASeedGivesOneDrawWithEveryKind(t *testing.T) {
+	s := settings{seed: 1, faults: int(kinds), members: 5, hold: time.Second}
+	faults := draw(s)
+	assert.Equal(t, faults, draw(s))
+	seen := map[kind]bool{}
+	for _, f := range faults {
+		seen[f.kind] = true
+		assert.Less(t, f.hold, s.hold)
+		if f.onBroker() {
+			assert.Less(t, f.target, Nodes)
+		}
+	}
+	assert.Len(t, seen, int(kinds))
+	s.seed++
+	assert.NotEqual(t, faults, draw(s))
+}
+
+func TestTheLedgerAccountsForEveryMessage(t *testing.T) {
+	l := newLedger()
+	require.ErrorContains(t, l.account().check(), "nothing was published")
+	l.published, l.handled = 4, map[int]int{0: 1, 1: 3}
+	require.NoError(t, l.setDeadLetters([][]byte{[]byte("2"), []byte("57"), []byte("57")}))
+	assert.Equal(t, account{published: 4, handled: 2, duplicates: 2, poison: 1, healthyDead: 1, duplicateLetters: 1, lost: []int{3}}, l.account())
+	require.ErrorContains(t, l.account().check(), "neither handled nor dead-lettered, such as [3]")
+
+	l.handled[3]++
+	require.NoError(t, l.account().check())
+	assert.ErrorContains(t, l.setDeadLetters([][]byte{[]byte("x")}), "damaged")
+}
+
+func TestTheServiceNotesOnlyWhatSucceeds(t *testing.T) {
+	s := newService(newLedger())
+	server := httptest.NewServer(s)
+	defer server.Close()
+	m := &Member{serviceURL: server.URL}
+
+	for _, want := range [][]int{{1, 2}, {1, 2}, {2}} {
+		failed, err := m.call(t.Context(), []row{{Number: 0}, {Number: 3}, {Number: 157}})
+		require.NoError(t, err)
+		assert.Equal(t, want, failed)
+	}
+	_, err := m.call(t.Context(), []row{{Number: 1}, {Number: 57}})
+	require.ErrorIs(t, err, errRefused)
+	s.down.Store(true)
+	_, err = m.call(t.Context(), []row{{Number: 2, Parked: true, Early: true}})
+	require.ErrorIs(t, err, errDown)
+
+	a := s.ledger.account()
+	assert.Equal(t, account{handled: 2, duplicates: 2, parked: 1, early: []int{2}}, a)
+	assert.ErrorContains(t, a.check(), "before they were due")
+}
+
+func TestAProcessThatEndsUnaskedIsReported(t *testing.T) {
+	died := make(chan error)
+	_, err := start("member-0", exec.Command(os.Args[0], "-test.list=^$"), filepath.Join(t.TempDir(), "log"), func(err error) { died <- err })
+	require.NoError(t, err)
+	assert.ErrorContains(t, <-died, "member-0 ended by itself")
+}

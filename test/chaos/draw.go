@@ -1,0 +1,63 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+type kind int
+
+const (
+	killMember kind = iota
+	stallMember
+	deploy
+	killBroker
+	restartBroker
+	stallBroker
+	outage
+	kinds
+)
+
+// fault is one thing that goes wrong, and is then put right.
+type fault struct {
+	kind   kind
+	target int           // the member or the node
+	after  time.Duration // since the fault before it began
+	hold   time.Duration
+}
+
+func (f fault) onBroker() bool { return f.kind >= killBroker && f.kind <= stallBroker }
+
+func (f fault) String() string {
+	hold := f.hold.Round(time.Millisecond)
+	if f.kind == outage {
+		return fmt.Sprintf("take the service down for %v", hold)
+	}
+	action := map[kind]string{
+		killMember: "kill member", stallMember: "stall member", deploy: "deploy member",
+		killBroker: "kill broker", restartBroker: "restart broker", stallBroker: "stall broker",
+	}
+	return fmt.Sprintf("%s %d for %v", action[f.kind], f.target, hold)
+}
+
+// draw returns the faults of a seed. It deals the kinds like cards, so that a short
+// draw has them all. Faults last longer than the gaps between them, so they overlap.
+func draw(s settings) []fault {
+	random := rand.New(rand.NewPCG(s.seed, 0))
+	faults := make([]fault, s.faults)
+	var deck []int
+	for i := range faults {
+		if len(deck) == 0 {
+			deck = random.Perm(int(kinds))
+		}
+		f := fault{kind: kind(deck[0]), target: random.IntN(s.members)}
+		if f.onBroker() {
+			f.target = random.IntN(Nodes)
+		}
+		f.after = time.Duration(random.Int64N(int64(s.hold))) / 2
+		f.hold = time.Duration(random.Int64N(int64(s.hold)))
+		faults[i], deck = f, deck[1:]
+	}
+	return faults
+}

@@ -1,0 +1,91 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// inflictAll plays the draw, and returns once the last fault has been put right.
+// Faults overlap, but each member, the service and the cluster have one at a time.
+func (r *run) inflictAll(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	var cluster, service sync.Mutex
+	members := make([]sync.Mutex, r.members)
+	for _, f := range draw(r.settings) {
+		time.Sleep(f.after)
+		victim := &service
+		if f.onBroker() {
+			victim = &cluster
+		} else if f.kind != outage {
+			victim = &members[f.target]
+		}
+		victim.Lock()
+		if ctx.Err() != nil {
+			return
+		}
+		r.inflicted++
+		log.Printf("fault %d: %v", r.inflicted, f)
+		running.Go(func() {
+			defer victim.Unlock()
+			err := r.inflict(f)
+			if err == nil && f.onBroker() {
+				err = r.await(ctx, "waiting for the cluster", r.cluster.Whole)
+			}
+			if err != nil {
+				r.fail(fmt.Errorf("%v: %w", f, err))
+			}
+		})
+	}
+}
+
+func (r *run) inflict(f fault) error {
+	switch f.kind {
+	case killMember:
+		r.consumers[f.target].kill()
+		time.Sleep(f.hold)
+		return r.startMember(f.target)
+	case stallMember:
+		return r.consumers[f.target].stall(f.hold)
+	case deploy:
+		return r.deploy(f)
+	case killBroker:
+		r.brokers[f.target].kill()
+		time.Sleep(f.hold)
+		return r.startBroker(f.target)
+	case restartBroker:
+		return r.restartBroker(f)
+	case stallBroker:
+		return r.brokers[f.target].stall(f.hold)
+	default:
+		r.service.down.Store(true)
+		time.Sleep(f.hold)
+		r.service.down.Store(false)
+		return nil
+	}
+}
+
+// deploy runs a new member beside the old one, and then stops the old one. That
+// stop may end in an error, because the cluster may be away for its last commit.
+func (r *run) deploy(f fault) error {
+	old := r.consumers[f.target]
+	if err := r.startMember(f.target); err != nil {
+		old.kill()
+		return err
+	}
+	time.Sleep(f.hold)
+	return old.stop(old.stdin.Close, r.patience)
+}
+
+func (r *run) restartBroker(f fault) error {
+	p := r.brokers[f.target]
+	if err := p.stop(func() error { return p.cmd.Process.Signal(syscall.SIGTERM) }, r.patience); err != nil {
+		return err
+	}
+	time.Sleep(f.hold)
+	return r.startBroker(f.target)
+}

@@ -1,0 +1,76 @@
+package consumer
+
+import (
+	"context"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry"
+)
+
+// Consume is [retry.Each] over a broker. A message is finished, and so may be
+// acknowledged or committed, only when its handler has succeeded, its dead letter is
+// stored, or it is parked. With no DeadLetter, a message that gives up stays
+// unfinished, and ends the stream with its error.
+//
+// On a [Queue], a Result follows the acknowledgement. On a [Log], Key defaults to
+// the partition, MaxPending counts for each partition, and the partitions share
+// MaxBytes evenly. When a partition is revoked, its attempts and waits are
+// cancelled, and give no Result.
+//
+// Stop drains. However the stream ends, the handlers return first, then what is
+// finished is acknowledged and the rest is left to be delivered again.
+func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (R, error)) observable.Observable[retry.Result[M, R]] {
+	check.NotNil("consumer.Consume", "handle", handle != nil)
+	c := newConfig("consumer.Consume", src, opts)
+	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], R]] {
+		return retry.Each(s.deliveries(), p, s.options(), func(ctx context.Context, d *delivery[M]) (R, error) {
+			if d.unfit != nil {
+				var none R
+				return none, retry.Permanent(d.unfit)
+			}
+			if s.queue != nil {
+				s.queue.enter(d)
+				defer s.queue.leave(d)
+			}
+			value, err := handle(ctx, d.lend(&s.traits))
+			if err == nil {
+				d.finished.Store(true)
+			}
+			return value, err
+		})
+	})
+}
+
+// consume runs a session for each subscription, with each as its retry.Each.
+func consume[M, R any](c config[M], each func(*session[M]) observable.Observable[retry.Result[*delivery[M], R]]) observable.Observable[retry.Result[M, R]] {
+	type handled = retry.Result[*delivery[M], R]
+	return observable.Observable[retry.Result[M, R]](engine.New(func(scope *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
+		s := newSession(c, scope, out.End)
+		emit := func(r handled) {
+			message := r.Input.result(&s.traits)
+			s.link.release(r.Input)
+			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
+		}
+		if c.source.log != nil {
+			s.each = s.work.Child()
+			engine.Source[handled](each(s)).Attach(s.each, emit, s.end)
+			return
+		}
+
+		// An acknowledgement takes a round trip, so it holds no worker, and does not
+		// wait for downstream.
+		acked := engine.NewOutbox(s.work, engine.Sink[handled]{Next: emit, End: s.end})
+		s.each = s.work.Decoupled()
+		engine.Source[handled](each(s)).Attach(s.each, func(r handled) {
+			s.queue.acknowledge(r.Input, func() { acked.Next(r) })
+		}, func(err error) {
+			if s.queue == nil {
+				acked.End(err)
+				return
+			}
+			s.queue.afterAcks(func() { acked.End(err) })
+		})
+	}))
+}

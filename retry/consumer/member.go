@@ -1,0 +1,140 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/fifo"
+)
+
+// Member is one subscription's place in the group of a [Log]. It is safe for
+// concurrent use, and only AwaitRoom and Revoke block.
+type Member[M any] struct {
+	log     Log[M]
+	s       *session[M]
+	size    func(M) int
+	window  int           // the most that a partition of fresh messages has in Each
+	drained chan struct{} // has a token after a full partition has got room
+
+	mu         sync.Mutex
+	partitions []*Partition[M]
+	ready      fifo.List[*Partition[M]] // those with a backlog and room in Each, in turn
+	backlog    int                      // messages that Each has not seen
+	bytes      int                      // of all that is held
+	holding    int                      // partitions that hold a message that is due
+	full       int                      // those of them that are at a limit
+	awoken     bool                     // the feed will look at ready
+	sweeps     sweeps
+}
+
+// Assign begins one spell of owning a partition. A partition that is revoked and
+// comes back needs a new call, so that nothing from the old spell can move its
+// position. name tells it from the member's other partitions, and appears in logs.
+//
+// setPaused stops and resumes fetching from the partition. It must be quick, and must
+// not call the Member or the Partition. Messages that come in spite of it are kept.
+func (m *Member[M]) Assign(name string, setPaused func(paused bool)) *Partition[M] {
+	p := &Partition[M]{member: m, name: name, setPaused: setPaused, window: m.window, idle: make(chan struct{})}
+	p.turn.Value = p
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.partitions = append(m.partitions, p)
+	return p
+}
+
+// Revoke ends the spells of some partitions. It cancels their attempts and waits, and
+// resumes those that were paused. It returns nil when their handlers have returned,
+// so that [Partition.Finished] is final, or an error when ctx ends before that.
+func (m *Member[M]) Revoke(ctx context.Context, partitions ...*Partition[M]) error {
+	m.mu.Lock()
+	for _, p := range partitions {
+		p.revoke()
+	}
+	m.partitions = slices.DeleteFunc(m.partitions, func(p *Partition[M]) bool { return p.revoked })
+	m.reviewAll()
+	m.wake()
+	m.mu.Unlock()
+
+	for _, p := range partitions {
+		select {
+		case <-p.idle:
+		case <-m.s.idle:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// graceStep is how long full partitions have for each tenth of the way to having room.
+const graceStep = 20 * time.Millisecond
+
+// AwaitRoom keeps the partitions to their limits. Call it between fetches. It
+// returns when each partition has room or is paused, which takes a fifth of a second
+// at most. A pause throws away what a client has fetched ahead, so it first waits
+// for partitions that are quickly making room. A paused one resumes by itself.
+func (m *Member[M]) AwaitRoom(ctx context.Context) {
+	excess := m.excess()
+	if excess == 0 {
+		return
+	}
+	step := make(chan struct{}, 1)
+	timer := m.s.scope.Scheduler().AfterFunc(graceStep, func() { signal(step) })
+	defer timer.Stop()
+	stride := excess/10 + 1
+	for goal := excess - stride; excess > 0; {
+		select {
+		case <-m.drained:
+			excess = m.excess()
+		case <-step:
+			excess = m.excess()
+			if excess > goal {
+				m.pauseFull()
+				return
+			}
+			goal -= stride
+			timer.Reset(graceStep)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// excess counts the messages that must finish before no partition that is still
+// being fetched is full.
+func (m *Member[M]) excess() (messages int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range m.partitions {
+		if !p.paused {
+			messages += p.excess()
+		}
+	}
+	return messages
+}
+
+func (m *Member[M]) pauseFull() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range m.partitions {
+		if p.excess() > 0 {
+			p.pause(true)
+		}
+	}
+}
+
+func (m *Member[M]) reviewAll() {
+	for _, p := range m.partitions {
+		p.review()
+	}
+}
+
+// wake has the feed look at the partitions. The caller holds the lock.
+func (m *Member[M]) wake() {
+	if !m.awoken {
+		m.awoken = true
+		m.s.feed.Send(m.s.pump.Wake)
+	}
+}

@@ -1,0 +1,242 @@
+package consumer
+
+import (
+	"time"
+
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fifo"
+)
+
+// Partition is one spell of owning a partition, from [Member.Assign] to
+// [Member.Revoke]. It is safe for concurrent use, and its methods do not block.
+type Partition[M any] struct {
+	member    *Member[M]
+	name      string
+	setPaused func(bool)
+	idle      chan struct{} // closed when it is revoked, and its handlers have returned
+
+	// Touched only on the subscription's queue.
+	scope    *engine.Scope // of its messages in Each
+	timer    *engine.Timer // for a parked message that is not yet due
+	closed   bool          // the revocation has reached the queue
+	released int           // pending messages that wait to be counted out
+
+	// Guarded by the member's lock.
+	backlog      fifo.Ring[*run[M]] // added, and not yet given to Each
+	backlogCount int
+	// pending has the messages that were given to Each, and not yet counted out.
+	// Nothing is remembered of the others, however many finish behind a stuck one.
+	pending      fifo.List[*delivery[M]]
+	pendingCount int
+	window       int // the most that may be pending
+	bytes        int
+	end          Position // behind all that it holds
+	hasEnd       bool
+	turn         fifo.Link[*Partition[M]]
+
+	revoked, paused bool
+	early           bool // the front of the backlog is not yet due
+	probing         bool // one more message may be taken beyond the limits
+	holding, full   bool // as the member has counted it
+}
+
+// run is what is left of the messages of one Add.
+type run[M any] struct {
+	messages []M
+	bytes    int
+	arrived  int // the sweep after which it was added, or -1 once it is detached
+}
+
+// Add appends fetched messages, in the partition's order, and keeps the slice. next
+// is where the partition goes on behind them. With no messages, Add only moves that
+// position: to where the member begins, say, or past records that are no messages.
+// After Revoke it does nothing.
+func (p *Partition[M]) Add(messages []M, next Position) {
+	m := p.member
+	r := &run[M]{messages: messages}
+	for _, message := range messages {
+		r.bytes += m.size(message)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p.revoked {
+		return
+	}
+	p.end, p.hasEnd = next, true
+	if len(messages) == 0 {
+		return
+	}
+	r.arrived = m.sweeps.count
+	m.sweeps.young += r.bytes
+	p.backlog.Push(r)
+	p.backlogCount += len(messages)
+	m.backlog += len(messages)
+	p.bytes += r.bytes
+	m.bytes += r.bytes
+	if p.backlogCount == len(messages) && time.Now().Before(p.due()) {
+		p.pause(true)
+		p.early = true
+		m.s.scope.Send(p.awaitDue)
+	}
+	p.review()
+	m.wake()
+}
+
+// Finished returns the position to commit: that of the first message that is not
+// finished, or else the last that Add was given. ok is false before any Add. It
+// works after Revoke, and in the Log's Close.
+func (p *Partition[M]) Finished() (_ Position, ok bool) {
+	p.member.mu.Lock()
+	defer p.member.mu.Unlock()
+	for d := range p.pending.All() {
+		if !d.finished.Load() {
+			return d.position, true
+		}
+	}
+	return p.unseen(), p.hasEnd
+}
+
+// unseen returns the position of the first message that Each has not seen. The
+// caller holds the lock, as it does for the methods below.
+func (p *Partition[M]) unseen() Position {
+	if p.backlogCount == 0 {
+		return p.end
+	}
+	return p.member.log.Position(p.backlog.Front().messages[0])
+}
+
+// due returns when the front of the backlog may leave it.
+func (p *Partition[M]) due() time.Time {
+	if p.member.log.Due == nil {
+		return time.Time{}
+	}
+	return p.member.log.Due(p.backlog.Front().messages[0])
+}
+
+// excess estimates how many messages must finish before the partition has room.
+func (p *Partition[M]) excess() int {
+	m, held := p.member, p.backlogCount+p.pendingCount
+	if held == 0 || p.probing && p.backlogCount == 0 {
+		return 0
+	}
+	limits := &m.s.opts
+	excess := max(held-limits.MaxPending+1, 0)
+	if m.bytes >= limits.MaxBytes {
+		excess = max(excess, 1)
+	}
+	if share := limits.MaxBytes / len(m.partitions); p.bytes > 0 && p.bytes >= share {
+		excess = max(excess, int(float64(held)*float64(p.bytes-share)/float64(p.bytes))+1)
+	}
+	return excess
+}
+
+func (p *Partition[M]) pause(paused bool) {
+	if p.paused != paused {
+		p.paused = paused
+		p.setPaused(paused)
+	}
+}
+
+// review acts on a change in what the partition holds.
+func (p *Partition[M]) review() {
+	m := p.member
+	full := p.excess() > 0
+	if p.full && !full {
+		signal(m.drained)
+	}
+	if !full && !p.early {
+		p.pause(false)
+	}
+	holding := p.pendingCount > 0 || p.backlogCount > 0 && !p.early
+	p.count(holding, holding && full)
+	if p.backlogCount > 0 && !p.early && (p.pendingCount < p.window || p.probing) && !p.turn.Linked() {
+		m.ready.Push(&p.turn)
+	}
+}
+
+// count keeps the member's tallies of partitions.
+func (p *Partition[M]) count(holding, full bool) {
+	p.member.holding += oneIf(holding) - oneIf(p.holding)
+	p.member.full += oneIf(full) - oneIf(p.full)
+	p.holding, p.full = holding, full
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// take moves the front of the backlog to the pending messages, as d.
+func (p *Partition[M]) take(d *delivery[M]) {
+	m, r := p.member, p.backlog.Front()
+	var none M
+	d.message, r.messages[0] = r.messages[0], none
+	r.messages = r.messages[1:]
+	d.partition, d.position, d.arrived = p, m.log.Position(d.message), r.arrived
+	if len(r.messages) == 0 {
+		d.size = r.bytes // So the sum is right, even if Size has changed its mind.
+		p.backlog.Pop()
+	} else {
+		d.size = m.size(d.message)
+		r.bytes -= d.size
+	}
+	if m.log.Check != nil {
+		d.unfit = m.log.Check(d.message)
+	}
+	p.pending.Push(&d.place)
+	p.pendingCount++
+	p.backlogCount--
+	m.backlog--
+	p.probing = false
+}
+
+func (p *Partition[M]) revoke() {
+	if p.revoked {
+		return
+	}
+	m := p.member
+	p.revoked, p.end = true, p.unseen()
+	m.backlog -= p.backlogCount
+	m.bytes -= p.bytes
+	p.backlog, p.backlogCount = fifo.Ring[*run[M]]{}, 0
+	p.turn.Remove()
+	p.count(false, false)
+	p.pause(false)
+	m.s.scope.Send(p.close)
+}
+
+// close cuts off the work of a revoked partition. It runs on the subscription's
+// queue without the lock, as awaitDue does.
+func (p *Partition[M]) close() {
+	p.closed = true
+	if p.timer != nil {
+		p.timer.Stop()
+	}
+	if p.scope == nil {
+		close(p.idle)
+		return
+	}
+	p.scope.Close(func() { close(p.idle) })
+}
+
+// awaitDue lets an early partition go on, or sets the timer for that.
+func (p *Partition[M]) awaitDue() {
+	m := p.member
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p.revoked {
+		return
+	}
+	if wait := time.Until(p.due()); wait > 0 {
+		if p.timer == nil {
+			p.timer = m.s.feed.NewTimer(p.awaitDue)
+		}
+		p.timer.Set(wait)
+		return
+	}
+	p.early = false
+	p.review()
+	m.s.wake()
+}

@@ -1,0 +1,228 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// queue is a session's link to a Queue. This file has what it holds; receive.go,
+// ack.go, keepalive.go and suspect.go have what it does with that.
+type queue[M any] struct {
+	Queue[M]
+	s    *session[M]
+	size func(M) int
+
+	// Touched only on the subscription's queue.
+	receivers []*receiver[M]
+	lent      int  // deliveries that were given to Each, and have not been released
+	probing   bool // one more may be taken beyond the limits
+	acking    int
+	acked     func() // to call when no ack is under way
+
+	pace  pace
+	guard guard[M]
+
+	// renewing is held during KeepAlive, and during a HandBack before the end.
+	renewing chan struct{}
+	arrival  chan struct{} // has a token after a message has come
+
+	mu      sync.Mutex
+	held    fifo.List[*delivery[M]] // in order of arrival
+	byID    map[string]*delivery[M] // the same
+	bytes   int
+	backlog fifo.Ring[*delivery[M]] // held, and not yet given to Each
+	awoken  bool                    // the feed will look at the backlog
+	// The last few finished messages whose acks got no answer, and so may come again.
+	unconfirmed      map[string]*delivery[M]
+	unconfirmedOrder fifo.Ring[string]
+}
+
+// lease is the broker's loan of one message.
+type lease[M any] struct {
+	id      string
+	spare   int // how many more deliveries the broker allows, if it has a limit
+	suspect bool
+
+	// Guarded by the queue's lock.
+	latest  M             // the last delivery, to which the broker listens
+	renewed time.Duration // on the scheduler's clock
+	acked   bool
+	repeats int // deliveries since its ack went unanswered
+}
+
+func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
+	adapter, err := s.source.queue(ctx)
+	if err != nil {
+		return nil, err
+	}
+	q := &queue[M]{
+		Queue: adapter, s: s, size: s.measure(adapter.Size),
+		byID: map[string]*delivery[M]{}, unconfirmed: map[string]*delivery[M]{},
+		renewing: make(chan struct{}, 1), arrival: make(chan struct{}, 1),
+	}
+	switch {
+	case q.ID == nil || q.Receive == nil || q.Ack == nil:
+		err = fault.Misuse("consumer: a Queue needs ID, Receive and Ack")
+	case q.KeepAlive != nil && q.Lease == nil:
+		err = fault.Misuse("consumer: a Queue with KeepAlive needs Lease")
+	}
+	return q, err
+}
+
+func (q *queue[M]) start() {
+	s := q.s
+	s.queue, s.traits = q, traits[M]{name: q.Name}
+	q.pace.since = sched.Now()
+	q.guard.singly = q.Deliveries != nil
+	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive}}
+	if q.ReceiveParked != nil {
+		q.receivers = append(q.receivers, &receiver[M]{activity: "receive parked", receive: q.ReceiveParked})
+	}
+	if q.KeepAlive != nil {
+		s.inBackground(q.keepAlive)
+	}
+	if q.Watch != nil {
+		s.inBackground(q.Watch)
+	}
+	s.wake()
+}
+
+// deliver takes a message from a Receive, on any goroutine.
+func (q *queue[M]) deliver(m M) {
+	d := &delivery[M]{message: m, size: q.size(m), lease: &lease[M]{id: q.ID(m), latest: m, renewed: sched.Now()}}
+	d.place.Value = d
+	if q.Check != nil {
+		d.unfit = q.Check(m)
+	}
+	singly := q.countDeliveries(d)
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	id := d.lease.id
+	if known := q.byID[id]; known != nil {
+		known.lease.latest, known.lease.renewed = m, d.lease.renewed
+		return
+	}
+	if finished := q.unconfirmed[id]; finished != nil {
+		delete(q.unconfirmed, id)
+		d.finished.Store(true)
+		d.lease.repeats, d.lease.suspect = finished.lease.repeats+1, false
+	}
+	q.guard.singly = singly
+	q.byID[id] = d
+	q.bytes += d.size
+	q.held.Push(&d.place)
+	q.backlog.Push(d)
+	signal(q.arrival)
+	if !q.awoken {
+		q.awoken = true
+		q.s.feed.Send(q.s.pump.Wake)
+	}
+}
+
+func (q *queue[M]) next() *delivery[M] {
+	for {
+		d := q.take()
+		switch {
+		case d == nil:
+			q.regulate()
+			return nil
+		case d.finished.Load():
+			q.acknowledge(d, func() { q.release(d) })
+		default:
+			return d
+		}
+	}
+}
+
+// take returns the front of the backlog, if Each may have it now.
+func (q *queue[M]) take() *delivery[M] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.awoken = false
+	if q.backlog.Len() == 0 || q.lent >= q.s.opts.MaxPending && !q.probing || !q.mayRun(q.backlog.Front()) {
+		return nil
+	}
+	q.lent++
+	q.probing = false
+	return q.backlog.Pop()
+}
+
+func (q *queue[M]) release(d *delivery[M]) {
+	q.lent--
+	q.cleared(d)
+	q.s.wake()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.forget(d)
+	if d.lease.acked {
+		return
+	}
+	q.unconfirmed[d.lease.id] = d
+	q.unconfirmedOrder.Push(d.lease.id)
+	if q.unconfirmedOrder.Len() > max(q.s.opts.MaxPending, 1024) {
+		delete(q.unconfirmed, q.unconfirmedOrder.Pop())
+	}
+}
+
+func (q *queue[M]) forget(d *delivery[M]) {
+	d.place.Remove()
+	delete(q.byID, d.lease.id)
+	q.bytes -= d.size
+}
+
+// left acknowledges a message that was parked. Any other stays held, to be handed
+// back at the end, in its order.
+func (q *queue[M]) left(d *delivery[M]) {
+	if d.finished.Load() {
+		q.acknowledge(d, func() { q.release(d) })
+	}
+}
+
+func (q *queue[M]) probe() {
+	q.probing = true
+	q.s.wake()
+}
+
+func (q *queue[M]) close(ctx context.Context) error {
+	var unfinished []M
+	q.mu.Lock()
+	for d := range q.held.All() {
+		if !d.finished.Load() {
+			unfinished = append(unfinished, d.lease.latest)
+		}
+	}
+	q.mu.Unlock()
+	q.handBack(ctx, unfinished)
+	if q.Close == nil {
+		return nil
+	}
+	return q.Close(ctx)
+}
+
+const handBackTime = 5 * time.Second
+
+func (q *queue[M]) handBack(ctx context.Context, messages []M) {
+	if q.HandBack == nil || len(messages) == 0 {
+		return
+	}
+	ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
+	defer cancel()
+	_ = q.HandBack(ctx, messages)
+}
+
+// signal leaves a token in ch, unless it has one.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+var errAcksMissed = errors.New("the broker delivers it, but keeps missing its acknowledgement; check the permissions")

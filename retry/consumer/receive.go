@@ -1,0 +1,135 @@
+package consumer
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry"
+)
+
+// patience is the policy toward a broker that is away.
+var patience = retry.Forever().WithBackoff(backoff.Jitter(backoff.Exponential(100*time.Millisecond, 2*time.Second), 0.5))
+
+// receiver makes one call of a Receive at a time.
+type receiver[M any] struct {
+	activity string
+	receive  func(context.Context, Room, func(M)) error
+	call     *engine.Scope // nil between calls
+}
+
+func (r *receiver[M]) busy() bool { return r.call != nil }
+
+// regulate calls each idle Receive, if there is room. It runs whenever the feed has
+// nothing more for Each.
+func (q *queue[M]) regulate() {
+	s := q.s
+	q.mu.Lock()
+	room := Room{Messages: s.opts.MaxPending - len(q.byID), Bytes: s.opts.MaxBytes - q.bytes}
+	backlog, singly := q.backlog.Len(), q.guard.singly
+	isolating := q.guard.alone != nil || backlog > 0 && q.backlog.Front().lease.suspect
+	q.mu.Unlock()
+
+	full := room.Messages <= 0 || room.Bytes <= 0
+	s.borrower.SetBacklog(backlog)
+	s.borrower.SetFull(full || isolating)
+	switch {
+	case isolating:
+		q.isolate()
+		return
+	case !slices.ContainsFunc(q.receivers, func(r *receiver[M]) bool { return !r.busy() }):
+		return
+	case full && q.probing && backlog == 0:
+		room = Room{Messages: 1, Bytes: s.opts.MaxBytes}
+	case full:
+		return
+	default:
+		room.Messages = min(room.Messages, q.appetite(backlog))
+	}
+	if singly {
+		room.Messages = min(room.Messages, 1)
+	}
+	for _, r := range q.receivers {
+		if room.Messages > 0 && !r.busy() {
+			q.call(r, room)
+		}
+	}
+}
+
+func (q *queue[M]) call(r *receiver[M], room Room) {
+	s := q.s
+	r.call = s.feed.Child()
+	r.call.Always(func(ctx context.Context) error {
+		return retry.Run(s.troubles.in(ctx), patience, func(ctx context.Context) error {
+			err := r.receive(ctx, room, func(m M) {
+				s.troubles.report(r.activity, nil)
+				q.deliver(m)
+			})
+			if ctx.Err() == nil {
+				s.troubles.report(r.activity, err)
+			}
+			return err
+		})
+	}, func(err error) {
+		cutOff := r.call.Stopped()
+		r.call.Stop()
+		r.call = nil
+		if err != nil && !cutOff {
+			s.end(err)
+			return
+		}
+		if q.acking == 0 {
+			s.troubles.report(acking, nil) // No later ack may come to say so.
+		}
+		s.wake()
+	})
+}
+
+// horizon is how much work, in the time of its handlers, a member takes in advance.
+const horizon = 100 * time.Millisecond
+
+// pace follows how fast the handlers get through their work.
+type pace struct {
+	started atomic.Int64 // attempts so far
+	sated   atomic.Bool  // nothing is being asked for, until another attempt starts
+
+	since time.Duration // when the current period began
+	mark  int64         // started, at that time
+	last  int64         // attempts for each horizon, in the period before
+}
+
+// appetite returns how many more messages the workers could soon start on.
+func (q *queue[M]) appetite(backlog int) int {
+	p, now := &q.pace, sched.Now()
+	started := p.started.Load()
+	if period := now - p.since; period >= horizon {
+		p.since, p.mark, p.last = now, started, (started-p.mark)*int64(horizon)/int64(period)
+	}
+	wanted := q.s.opts.Workers*max(q.s.batch, 1) + int(max(p.last, started-p.mark)) - q.s.borrower.Runnable() - backlog
+	p.sated.Store(wanted <= 0)
+	return wanted
+}
+
+// enter notes that a message has reached the handler, on the handler's goroutine.
+func (q *queue[M]) enter(d *delivery[M]) {
+	q.pace.started.Add(1)
+	q.guard.running.Add(1)
+	if d.lease.suspect {
+		q.guard.entered.Store(d)
+	}
+	if q.pace.sated.Load() && q.pace.sated.Swap(false) {
+		q.s.feed.Send(q.s.pump.Wake)
+	}
+}
+
+// leave notes that the handler has returned.
+func (q *queue[M]) leave(d *delivery[M]) {
+	q.guard.running.Add(-1)
+	if d.lease.suspect && !d.finished.Load() {
+		q.s.feed.Send(func() { q.cleared(d) })
+	}
+}

@@ -3,13 +3,9 @@
 package httpretry
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/retry"
@@ -24,44 +20,39 @@ func (e *StatusError) Error() string {
 }
 
 // Check returns nil for a 2xx reply, and otherwise a [*StatusError]. Statuses 408,
-// 429, 500, 502, 503 and 504 can be retried, with Retry-After as a [retry.After]
-// hint; all others are marked [retry.Permanent]. Check leaves the body alone.
+// 429, 500, 502, 503, 504, 520 to 524 and 529 can be retried, with Retry-After as
+// a [retry.After] hint, and so can a 403 or 413 that has such a hint. All others
+// are marked [retry.Permanent]. Check leaves the body alone.
 func Check(resp *http.Response) error {
 	check.NotNil("httpretry.Check", "resp", resp != nil)
 	if resp.StatusCode/100 == 2 {
 		return nil
 	}
 	err := &StatusError{Code: resp.StatusCode}
-	if !isPassingStatus(resp.StatusCode) {
+	if !mayPass(resp) {
 		return retry.Permanent(err)
 	}
-	if d := retryAfter(resp.Header.Get("Retry-After")); d > 0 {
+	if d := retryAfter(resp.Header); d > 0 {
 		return retry.After(err, d)
 	}
 	return err
 }
 
+// mayPass reports whether resp is a failure that waiting may mend.
+func mayPass(resp *http.Response) bool {
+	if resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusRequestEntityTooLarge {
+		return retryAfter(resp.Header) > 0 // This is how some servers report a quota.
+	}
+	return isPassingStatus(resp.StatusCode)
+}
+
 func isPassingStatus(code int) bool {
 	switch code {
 	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusInternalServerError,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+		520, 521, 522, 523, 524, // A CDN got no good answer from its origin.
+		529: // The service is overloaded.
 		return true
 	}
 	return false
-}
-
-// retryAfter reads seconds or a date. Anything else, or a date that is past, is 0.
-func retryAfter(value string) time.Duration {
-	value = strings.TrimSpace(value)
-	if value != "" && strings.Trim(value, "0123456789") == "" {
-		seconds, err := strconv.ParseInt(value, 10, 64)
-		if errors.Is(err, strconv.ErrRange) || seconds > int64(math.MaxInt64/time.Second) {
-			return math.MaxInt64
-		}
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(value); err == nil {
-		return max(time.Until(date), 0)
-	}
-	return 0
 }

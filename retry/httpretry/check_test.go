@@ -41,7 +41,40 @@ func TestCheckSortsEveryStatus(t *testing.T) {
 		require.ErrorAs(t, err, &status)
 		assert.Equal(t, code, status.Code)
 	}
-	assert.Equal(t, []int{408, 429, 500, 502, 503, 504}, retried)
+	assert.Equal(t, []int{408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529}, retried)
+}
+
+// waitAfter returns how long a policy with a backoff of 1 s waits after the reply.
+func waitAfter(t *testing.T, code int, header http.Header) (wait time.Duration) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		_ = retry.Run(h.Context(), retry.MaxRetries(1).WithBackoff(backoff.Constant(time.Second)), func(context.Context) error {
+			return Check(&http.Response{StatusCode: code, Header: header})
+		})
+		wait = h.Elapsed()
+	})
+	return wait
+}
+
+func assertHinted(t *testing.T, want, got time.Duration, about any) {
+	t.Helper()
+	assert.True(t, got >= want && got <= want+want/10, "%v waits %v, not %v", about, got, want)
+}
+
+func TestRetryAfterMakesAQuotaPass(t *testing.T) {
+	for code, want := range map[int]time.Duration{403: time.Minute, 413: time.Minute, 401: 0, 404: 0, 301: 0} {
+		assertHinted(t, want, waitAfter(t, code, http.Header{"Retry-After": {"60"}}), code)
+	}
+}
+
+func TestRetryAfterIsReadOnTheServersClock(t *testing.T) {
+	for _, header := range []http.Header{
+		{"Date": {"Fri, 31 Dec 1999 23:55:00 GMT"}, "Retry-After": {"Fri, 31 Dec 1999 23:56:00 GMT"}},
+		{"Date": {"Sat, 01 Jan 2000 00:05:00 GMT"}, "Retry-After": {"Sat, 01 Jan 2000 00:06:00 GMT"}},
+		{"Date": {"today"}, "Retry-After": {"Sat, 01 Jan 2000 00:01:00 GMT"}},
+		{"Retry-After": {"5", "60", ""}},
+	} {
+		assertHinted(t, time.Minute, waitAfter(t, 503, header), header)
+	}
 }
 
 func TestRetryAfterInAllItsForms(t *testing.T) {
@@ -57,15 +90,17 @@ func TestRetryAfterInAllItsForms(t *testing.T) {
 		"Fri, 31 Dec 9999 23:59:59 GMT":    time.Hour,
 		"Fri, 31 Dec 1999 23:59:59 GMT":    time.Second,
 		"-5":                               time.Second,
-		"2.5":                              time.Second,
+		"2.5":                              2500 * time.Millisecond,
+		"30, 120":                          2 * time.Minute,
+		"Sat, 01 Jan 2000 00:00:30 UTC":    30 * time.Second,
+		"Sat, 1 Jan 2000 00:00:30 GMT":     30 * time.Second,
+		"Sat, 01 Jan 2000 02:00:30 +0200":  30 * time.Second,
+		"2000-01-01T00:00:30Z":             30 * time.Second,
+		"1.2.3":                            time.Second,
+		"Inf":                              time.Second,
 		"soon":                             time.Second,
 	} {
-		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-			_ = retry.Run(h.Context(), retry.MaxRetries(1).WithBackoff(backoff.Constant(time.Second)), func(context.Context) error {
-				return Check(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {value}}})
-			})
-			assert.True(t, h.Elapsed() >= want && h.Elapsed() <= want+want/10, "%q waits %v", value, h.Elapsed())
-		})
+		assertHinted(t, want, waitAfter(t, 429, http.Header{"Retry-After": {value}}), value)
 	}
 }
 
@@ -74,7 +109,7 @@ func FuzzRetryAfter(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		got := retryAfter(value)
+		got := retryAfter(http.Header{"Retry-After": {value}})
 		require.GreaterOrEqual(t, got, time.Duration(0))
 		if seconds, ok := new(big.Int).SetString(value, 10); ok && value[0] >= '0' {
 			want := time.Duration(math.MaxInt64)

@@ -1,75 +1,55 @@
 package httpretry
 
 import (
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
-func isRepeatable(req *http.Request) bool {
-	if hasBody(req) && req.GetBody == nil {
-		return false
-	}
+// isIdempotent reports whether the server may get req twice without harm.
+func isIdempotent(req *http.Request) bool {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
 		return true
 	}
-	_, keyed := req.Header["Idempotency-Key"]
-	_, xKeyed := req.Header["X-Idempotency-Key"]
-	return keyed || xKeyed
+	return hasKey(req.Header, "Idempotency-Key") || hasKey(req.Header, "X-Idempotency-Key")
 }
 
-func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
-
-// hopelessTexts are errors that net/http and crypto/tls give no type.
-var hopelessTexts = []string{
-	"unsupported protocol scheme",
-	"http: no Host in request URL",
-	"http: nil Request.",
-	"http: ContentLength=",
-	"net/http: invalid ",
-	"net/http: can't write control character",
-	"remote error: tls: bad certificate",
-	"remote error: tls: certificate required",
-	"remote error: tls: expired certificate",
-	"remote error: tls: revoked certificate",
-	"remote error: tls: unknown certificate",
-	"remote error: tls: handshake failure",
-	"remote error: tls: protocol version not supported",
+// hasKey refuses a blank key, by which no server can know a repeat. An entry with
+// no values is different: net/http takes it as a promise, and does not send it.
+func hasKey(header http.Header, name string) bool {
+	values, present := header[name]
+	return present && !slices.ContainsFunc(values, func(key string) bool { return strings.Trim(key, " \t\"") == "" })
 }
 
-// isHopeless reports whether the same request would fail in the same way.
-func isHopeless(err error) bool {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	_, badAddress := errors.AsType[*net.AddrError](err)
-	text := err.Error()
-	return untrusted || notTLS || badAddress || errors.Is(err, http.ErrSchemeMismatch) ||
-		slices.ContainsFunc(hopelessTexts, func(hopeless string) bool { return strings.Contains(text, hopeless) })
+// unprocessedTexts are the errors in which net/http knows that the server did not
+// act on the request. It gives them no type.
+var unprocessedTexts = []string{
+	"net/http: cannot rewind body after connection loss",
+	"http2: client conn not usable",
+	"http2: client conn could not be established",
+	"http2: Transport received Server's graceful shutdown GOAWAY",
+	"; REFUSED_STREAM",
 }
 
-// connectionWatch finds out whether an attempt got as far as a connection.
-type connectionWatch struct{ sought, got atomic.Bool }
-
-func (w *connectionWatch) trace() *httptrace.ClientTrace {
-	return &httptrace.ClientTrace{
-		GetConn: func(string) { w.sought.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { w.got.Store(true) },
-	}
-}
-
-// mayHaveSent is true unless there is proof to the contrary. A base transport
-// that reports no trace can give that only in its error.
-func (w *connectionWatch) mayHaveSent(err error) bool {
-	if w.sought.Load() || w.got.Load() {
-		return w.got.Load()
+// mayHaveArrived is true of a request that failed with err, unless there is proof
+// to the contrary. A base transport that reports no trace can give that only in
+// its error.
+func mayHaveArrived(err error, conn *connectionWatch) bool {
+	switch {
+	case conn.got.Load():
+		return !mentions(err, unprocessedTexts)
+	case conn.sought.Load():
+		return false
 	}
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	op, ok := errors.AsType[*net.OpError](err)
 	return !unresolved && (!ok || op.Op != "dial")
+}
+
+func mentions(err error, texts []string) bool {
+	message := err.Error()
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(message, text) })
 }

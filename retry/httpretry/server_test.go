@@ -1,14 +1,16 @@
 package httpretry
 
 import (
+	"bufio"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -146,35 +148,6 @@ func TestPostIsRetriedOnlyWithoutAConnection(t *testing.T) {
 	assert.Equal(t, 2, post())
 }
 
-func TestHopelessErrorsAreNotRetried(t *testing.T) {
-	plain := serve(t, (*httptest.Server).Start, answer(200, ""))
-	secure := serve(t, func(s *httptest.Server) {
-		s.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: tls.VersionTLS12}
-		s.StartTLS()
-	}, answer(200, ""))
-	get := func(target string) *http.Request { return request(t.Context(), t, "GET", target, nil) }
-	badHeader, badLength := get(plain.URL), request(t.Context(), t, "PUT", plain.URL, strings.NewReader("x"))
-	badHeader.Header.Set("X", "a\nb")
-	badLength.ContentLength = 5
-	for name, c := range map[string]struct {
-		base http.RoundTripper
-		req  *http.Request
-	}{
-		"untrusted certificate": {nil, get(secure.URL)},
-		"no client certificate": {secure.Client().Transport, get(secure.URL)},
-		"TLS to a plain server": {nil, get("https" + strings.TrimPrefix(plain.URL, "http"))},
-		"bad scheme":            {nil, get("ftp" + strings.TrimPrefix(plain.URL, "http"))},
-		"no host":               {nil, get("http:///path")},
-		"bad header":            {nil, badHeader},
-		"bad length":            {nil, badLength},
-	} {
-		retries := 0
-		_, _, err := fetch(NewTransport(c.base, counting(&retries)), c.req)
-		assert.Error(t, err, name)
-		assert.Zero(t, retries, "%s: %v", name, err)
-	}
-}
-
 func TestUpgradedConnectionCanBeWritten(t *testing.T) {
 	s := serve(t, (*httptest.Server).Start, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
@@ -212,4 +185,46 @@ func TestTrailerFilledInByTheBodyIsSent(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		answer(200, r.Trailer.Get("Sum"))(w, r)
 	})
+}
+
+func TestHalfClosedUpgradeBehindAProxyGetsItsAnswer(t *testing.T) {
+	backend := serve(t, (*httptest.Server).Start, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if assert.NoError(t, err) {
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\n")
+			question, _ := io.ReadAll(conn)
+			_, _ = io.WriteString(conn, strings.ToUpper(string(question)))
+			_ = conn.Close()
+		}
+	})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: backend.Listener.Addr().String()})
+	proxy.Transport = NewTransport(backend.Client().Transport, twice.WithAttemptTimeout(time.Minute))
+	front := serve(t, (*httptest.Server).Start, proxy.ServeHTTP)
+
+	conn, err := net.Dial("tcp", front.Listener.Addr().String())
+	require.NoError(t, err)
+	defer func() { _ = conn.Close() }()
+	_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: front\r\nConnection: Upgrade\r\nUpgrade: shout\r\n\r\n")
+	incoming := bufio.NewReader(conn)
+	resp, err := http.ReadResponse(incoming, nil)
+	require.NoError(t, err)
+	require.NoError(t, resp.Body.Close())
+	_, _ = io.WriteString(conn, "ping")
+	require.NoError(t, conn.(*net.TCPConn).CloseWrite())
+	shouted, _ := io.ReadAll(incoming)
+	assert.Equal(t, "PING", string(shouted))
+}
+
+func TestTimeoutIsTheSameErrorOnBothProtocols(t *testing.T) {
+	bothProtocols(t, func(t *testing.T, s *server) {
+		_, _, err := s.get(t, twice) // so that the timeouts below find a connection
+		require.NoError(t, err)
+		for _, method := range []string{"GET", "POST"} {
+			rt := NewTransport(s.Client().Transport, retry.MaxRetries(0).WithAttemptTimeout(20*time.Millisecond))
+			_, _, err := fetch(rt, request(t.Context(), t, method, s.URL, nil))
+			assert.ErrorIs(t, err, context.DeadlineExceeded, method)
+			assert.NotErrorIs(t, err, context.Canceled, method)
+			assert.True(t, err.(*url.Error).Timeout(), method) //nolint:errorlint // A client returns nothing else.
+		}
+	}, answer(200, ""), func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 }

@@ -3,11 +3,8 @@ package httpretry
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"net/http/httptrace"
 
-	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
 
@@ -15,10 +12,11 @@ import (
 // [http.DefaultTransport] if base is nil, and retries as p says.
 //
 // It retries the statuses that [Check] does, and network errors that may pass,
-// for a request that is safe to repeat: one that is idempotent (GET, HEAD,
+// for a request that is safe to repeat. Such a request is idempotent: GET, HEAD,
 // OPTIONS, TRACE, PUT, DELETE, or with an Idempotency-Key or X-Idempotency-Key
-// header) and has no body or a GetBody. Any other request is retried only when
-// no connection was made. A refused certificate or a malformed request never is.
+// that is not blank. Its body, if any, has a GetBody or can seek, as a file can.
+// Any other request is retried only when the server cannot have acted on it. A
+// malformed request, a refused certificate and refused credentials never are.
 //
 // When p gives up after a reply, the caller gets that reply, body and all. If the
 // context has ended, or the last attempt got no reply, the caller gets an error.
@@ -31,7 +29,7 @@ func NewTransport(base http.RoundTripper, p retry.Policy) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	return &transport{base, p}
+	return &transport{base, p.OnRetry(drainReplies)}
 }
 
 type transport struct {
@@ -46,15 +44,19 @@ func (t *transport) CloseIdleConnections() {
 	}
 }
 
-func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	x := &exchange{base: t.base, req: req, upload: upload{req: req}}
-	defer x.upload.finish()
-	err := retry.Run(req.Context(), t.policy.OnRetry(x.discardReply), x.attempt)
-	_, panicked := errors.AsType[*observable.PanicError](err)
-	if err == nil || x.reply != nil && !panicked && req.Context().Err() == nil {
-		return x.reply, nil
+func (t *transport) RoundTrip(req *http.Request) (reply *http.Response, err error) {
+	x := &exchange{base: t.base, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
+	defer func() {
+		x.closeReplies(func(c *call) bool { return c.reply != reply })
+		x.upload.finish()
+	}()
+	reply, err = retry.Do(context.WithValue(req.Context(), exchangeKey{}, x), t.policy, x.attempt)
+	if err != nil {
+		reply = x.replyBehind(err)
 	}
-	x.dropReply()
+	if reply != nil {
+		return reply, nil
+	}
 	// A url.Error asks only the outermost error whether it is a timeout.
 	if _, ok := err.(interface{ Timeout() bool }); !ok && errors.Is(err, context.DeadlineExceeded) {
 		err = timeoutError{err}
@@ -62,80 +64,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return nil, err
 }
 
-// exchange is one request and its attempts.
-type exchange struct {
-	base   http.RoundTripper
-	req    *http.Request
-	upload upload
-	reply  *http.Response // of the last attempt
-}
+type exchangeKey struct{}
 
-func (x *exchange) attempt(attempt context.Context) error {
-	x.dropReply()
-	body, err := x.upload.next()
-	if err != nil {
-		return retry.Permanent(err)
-	}
-	var conn connectionWatch
-	if err := x.send(attempt, body, &conn); err != nil {
-		if isHopeless(err) || !isRepeatable(x.req) && (conn.mayHaveSent(err) || !x.upload.reclaim()) {
-			return retry.Permanent(err)
-		}
-		return err
-	}
-	if isPassingStatus(x.reply.StatusCode) && isRepeatable(x.req) {
-		return Check(x.reply)
-	}
-	return nil
-}
-
-// send gets a reply. Its body has to outlive the attempt, so the request has a
-// context of its own, which the attempt can end only until the headers are in.
-func (x *exchange) send(attempt context.Context, body io.ReadCloser, conn *connectionWatch) error {
-	ctx, cancel := context.WithCancelCause(x.req.Context())
-	detach := context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })
-	req := x.req.Clone(httptrace.WithClientTrace(withAttempt{ctx, attempt}, conn.trace()))
-	req.Body, req.Trailer = body, x.req.Trailer // The body may fill in the trailer as it is read.
-	reply, err := x.base.RoundTrip(req)         //nolint:bodyclose // The exchange closes it, or hands it on.
-	inTime := detach()
-	if err != nil {
-		cancel(nil)
-		return err
-	}
-	reply.Request, reply.Body = x.req, releasing(reply.Body, func() { cancel(nil) })
-	if x.reply = reply; !inTime {
-		x.dropReply()
-		return attempt.Err()
-	}
-	return nil
-}
-
-// discardReply runs before each wait. It keeps what it read, since the policy may
-// yet find that the time for a retry has run out.
-func (x *exchange) discardReply(ctx context.Context, _ retry.Event) {
-	if x.reply != nil {
-		x.reply.Body = drain(ctx, x.reply.Body)
-	}
-}
-
-func (x *exchange) dropReply() {
-	if x.reply != nil {
-		_ = x.reply.Body.Close()
-		x.reply = nil
-	}
-}
-
-// withAttempt lets the base transport call retry.AttemptFrom.
-type withAttempt struct {
-	context.Context
-	attempt context.Context
-}
-
-func (c withAttempt) Value(key any) any {
-	if a, ok := c.attempt.Value(key).(*retry.Attempt); ok {
-		return a
-	}
-	return c.Context.Value(key)
+// drainReplies finds the exchange in ctx, so that all requests can share one policy.
+func drainReplies(ctx context.Context, _ retry.Event) {
+	ctx.Value(exchangeKey{}).(*exchange).drainReplies(ctx)
 }
 
 type timeoutError struct{ error }

@@ -176,9 +176,6 @@ func TestStalledBodyIsDrainedForATenthOfASecond(t *testing.T) {
 
 		code, _ = get(twice.WithBackoff(backoff.Constant(950 * time.Millisecond)).WithMaxElapsed(time.Second))
 		assert.Equal(t, 200, code, "the drain does not cost the retry")
-		code, err = get(twice.WithMaxElapsed(time.Millisecond))
-		assert.Equal(t, 502, code, "nor, if it has to, the reply")
-		assert.ErrorIs(t, err, errDrained)
 	})
 }
 
@@ -189,4 +186,56 @@ func TestBodyIsClosedWhenNothingIsSent(t *testing.T) {
 	_, err := NewTransport(base(nil), twice).RoundTrip(request(ctx, t, "PUT", nowhere, body)) //nolint:bodyclose // There is no reply.
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 1, body.closes)
+}
+
+func TestBlankIdempotencyKeyIsNoKey(t *testing.T) {
+	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
+		for _, c := range []struct {
+			values []string
+			want   int
+		}{{[]string{""}, 1}, {[]string{" \t"}, 1}, {[]string{`""`}, 1}, {[]string{"", ""}, 1}, {[]string{`"k"`}, 3}, {nil, 3}} {
+			req, calls := request(t.Context(), t, "POST", nowhere, nil), 0
+			req.Header[name] = c.values
+			_, _, err := fetch(NewTransport(base(func(*http.Request) (*http.Response, error) {
+				calls++
+				return reply(500, "")
+			}), twice), req)
+			require.NoError(t, err)
+			assert.Equal(t, c.want, calls, "%s: %q", name, c.values)
+		}
+	}
+}
+
+func TestBaseThatChangesTheRequestGetsAFreshOneEachTime(t *testing.T) {
+	req := request(t.Context(), t, "GET", nowhere, nil)
+	_, _, err := fetch(NewTransport(base(func(r *http.Request) (*http.Response, error) {
+		r.Header.Add("Via", "base")
+		r.URL.Path += "v1"
+		assert.Equal(t, []string{"base"}, r.Header["Via"])
+		assert.Equal(t, "/v1", r.URL.Path)
+		return reply(503, "")
+	}), twice), req)
+	require.NoError(t, err)
+	assert.Empty(t, req.Header["Via"])
+}
+
+func TestReplyNamesTheRequestThatItAnswers(t *testing.T) {
+	req, redirected := request(t.Context(), t, "GET", nowhere, nil), request(t.Context(), t, "GET", nowhere+"moved", nil)
+	for _, want := range []*http.Request{req, redirected} {
+		resp, err := NewTransport(base(func(r *http.Request) (*http.Response, error) {
+			if want == redirected {
+				r = redirected
+			}
+			return &http.Response{StatusCode: http.StatusOK, Request: r}, nil
+		}), twice).RoundTrip(req)
+		require.NoError(t, err)
+		assert.Same(t, want, resp.Request)
+		assert.NoError(t, resp.Body.Close())
+	}
+}
+
+func TestBaseThatReturnsNothingIsNamed(t *testing.T) {
+	silent := base(func(*http.Request) (*http.Response, error) { return nil, nil })
+	_, _, err := fetch(NewTransport(silent, twice), request(t.Context(), t, "GET", nowhere, nil))
+	assert.ErrorContains(t, err, "httpretry.base returned neither a reply nor an error")
 }

@@ -1,0 +1,104 @@
+package httpretry
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry"
+)
+
+// exchange is one request and its attempts, which a hedge runs concurrently.
+type exchange struct {
+	base       http.RoundTripper
+	req        *http.Request
+	idempotent bool
+	upload     upload
+
+	mu      sync.Mutex
+	replies []*call // those whose replies are open
+}
+
+func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
+	body, err := x.upload.next()
+	if errors.Is(err, errBodyRead) { // The last attempt read it after its reply, which stands.
+		err = fault.WithLast(err, retry.AttemptFrom(ctx).LastErr)
+	}
+	if err != nil {
+		return nil, retry.Permanent(err)
+	}
+	x.closeReplies(func(c *call) bool { return c.drained != nil })
+	c := new(call)
+	if err := c.send(ctx, x, body); err != nil {
+		return nil, x.markError(err, &c.conn)
+	}
+	if mayPass(c.reply) {
+		c.failure = Check(c.reply)
+	}
+	x.mu.Lock()
+	x.replies = append(x.replies, c)
+	x.mu.Unlock()
+	if c.failure != nil && !x.canRepeatAfterReply() {
+		return c.reply, nil
+	}
+	return c.reply, c.failure
+}
+
+// markError tells the policy what may follow a request that got no reply.
+func (x *exchange) markError(err error, conn *connectionWatch) error {
+	switch {
+	case isHopeless(err) || conn.refused.Load() || x.upload.isBroken():
+		return retry.Permanent(err)
+	case !x.upload.canResend() || !x.idempotent && mayHaveArrived(err, conn):
+		return retry.Permanent(err)
+	}
+	return err
+}
+
+func (x *exchange) canRepeatAfterReply() bool {
+	// A stream that is unread now is about to be read, unless it waits for leave.
+	if lent, ok := x.upload.(*lentUpload); ok && lent.seeker == nil && x.req.Header.Get("Expect") == "" {
+		return false
+	}
+	return x.idempotent && x.upload.canResend()
+}
+
+// drainReplies runs before each wait, when no attempt is running.
+func (x *exchange) drainReplies(ctx context.Context) {
+	for _, c := range x.replies {
+		if c.drained == nil {
+			c.drained = drain(ctx, c.reply.Body)
+			c.reply.Body = c.drained
+		}
+	}
+}
+
+// replyBehind returns the reply that the policy gave up on with err, or nil if
+// the caller is to get the error.
+func (x *exchange) replyBehind(err error) *http.Response {
+	if _, panicked := errors.AsType[*observable.PanicError](err); panicked || x.req.Context().Err() != nil {
+		return nil
+	}
+	for _, c := range x.replies {
+		if errors.Is(err, c.failure) && (c.drained == nil || c.drained.keep()) {
+			return c.reply
+		}
+	}
+	return nil
+}
+
+func (x *exchange) closeReplies(unwanted func(*call) bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.replies = slices.DeleteFunc(x.replies, func(c *call) bool {
+		if !unwanted(c) {
+			return false
+		}
+		_ = c.reply.Body.Close()
+		return true
+	})
+}

@@ -1,0 +1,227 @@
+package consumertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/retry"
+)
+
+type rule[M any] struct {
+	name  string
+	check func(*trial[M])
+}
+
+func rules[M any]() []rule[M] {
+	return []rule[M]{
+		{"a finished message does not come again", (*trial[M]).finishes},
+		{"a retry keeps its key's order", (*trial[M]).keepsOrder},
+		{"a stored dead letter finishes its message", (*trial[M]).deadLetters},
+		{"with no dead letter the message stays", (*trial[M]).staysWithoutDeadLetter},
+		{"a failed dead letter leaves the message", (*trial[M]).staysAfterFailedDeadLetter},
+		{"a cancellation keeps what is finished and returns the rest", (*trial[M]).cancels},
+		{"a stop sees a running handler through", (*trial[M]).drains},
+		{"stops under a live producer lose and repeat nothing", (*trial[M]).restarts},
+		{"a full consumer takes no more and then goes on", (*trial[M]).keepsToMaxPending},
+		{"a held message outlasts its lease", (*trial[M]).keepsAlive},
+		{"two members never run one message at once", (*trial[M]).handsOver},
+	}
+}
+
+var (
+	errHandler = errors.New("the handler failed")
+	quickly    = retry.MaxRetries(2).WithBackoff(backoff.Constant(10 * time.Millisecond))
+)
+
+func oneKey[M any]() retry.EachOptions[M] {
+	return retry.EachOptions[M]{Workers: 4, Key: func(M) string { return "" }}
+}
+
+func failOn(bad string) func(context.Context, string) error {
+	return func(_ context.Context, payload string) error {
+		if payload == bad {
+			return errHandler
+		}
+		return nil
+	}
+}
+
+func blockUntil(release <-chan struct{}) func(context.Context, string) error {
+	return func(ctx context.Context, _ string) error {
+		select {
+		case <-release:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}
+}
+
+func (x *trial[M]) finishes() {
+	want := x.publish(50)
+	m := x.start(quickly, retry.EachOptions[M]{}, nil)
+	m.awaitResults(len(want))
+	m.stop()
+	x.expect("the handler's messages", m.calls(), want)
+	x.expectLeft()
+}
+
+func (x *trial[M]) keepsOrder() {
+	var want []string
+	for _, payload := range x.publish(10) {
+		want = append(want, payload, payload)
+	}
+	m := x.start(quickly, oneKey[M](), func(ctx context.Context, _ string) error {
+		if retry.AttemptFrom(ctx).Number == 1 {
+			return errHandler
+		}
+		return nil
+	})
+	m.awaitResults(10)
+	m.stop()
+	x.expect("the attempts", m.calls(), want)
+}
+
+func (x *trial[M]) deadLetters() {
+	payloads := x.publish(3)
+	var letters []string
+	m := x.start(quickly, retry.EachOptions[M]{DeadLetter: func(_ context.Context, message M, _ error) error {
+		letters = append(letters, x.Payload(message))
+		return nil
+	}}, failOn(payloads[1]))
+	m.awaitResults(3)
+	m.stop()
+	x.expect("the dead letters", letters, payloads[1:2])
+	x.expectLeft()
+}
+
+func (x *trial[M]) staysWithoutDeadLetter() { x.stays(nil, errHandler) }
+
+func (x *trial[M]) staysAfterFailedDeadLetter() {
+	refusal := errors.New("the dead letter was refused")
+	x.stays(func(context.Context, M, error) error { return refusal }, refusal)
+}
+
+func (x *trial[M]) stays(deadLetter func(context.Context, M, error) error, want error) {
+	payloads := x.publish(1)
+	err := x.start(quickly, retry.EachOptions[M]{DeadLetter: deadLetter}, failOn(payloads[0])).end()
+	if !errors.Is(err, want) {
+		x.t.Fatalf("the stream ended with %v, which does not match %q", err, want)
+	}
+	if strings.Contains(err.Error(), payloads[0]) {
+		x.t.Fatalf("the error shows the payload: %v", err)
+	}
+	x.expectLeft(payloads...)
+}
+
+func (x *trial[M]) cancels() {
+	payloads := x.publish(13)
+	var calls atomic.Int32
+	m := x.start(retry.Forever().WithBackoff(backoff.Constant(time.Hour)), oneKey[M](), func(context.Context, string) error {
+		if calls.Add(1) > 3 {
+			return errHandler
+		}
+		return nil
+	})
+	m.awaitCalls(4)
+	m.sub.Cancel()
+	if err := m.end(); !errors.Is(err, context.Canceled) {
+		x.t.Fatalf("a cancelled stream ended with %v", err)
+	}
+	x.expectLeft(without(payloads, m.calls()[:3])...)
+}
+
+func without(payloads, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(payloads), func(p string) bool { return slices.Contains(some, p) })
+}
+
+func (x *trial[M]) drains() {
+	payloads := x.publish(5)
+	release := make(chan struct{})
+	m := x.start(quickly, retry.EachOptions[M]{}, blockUntil(release))
+	m.awaitCalls(1)
+	close(m.stopping)
+	time.Sleep(50 * time.Millisecond) // A stop that cancels would have done so by now.
+	close(release)
+	m.expectCompletion()
+	x.expect("the results after a stop", slices.Sorted(slices.Values(m.results())), slices.Sorted(slices.Values(m.calls())))
+	x.expectLeft(without(payloads, m.results())...)
+}
+
+func (x *trial[M]) restarts() {
+	var want, got []string
+	for range 4 {
+		m := x.start(quickly, retry.EachOptions[M]{}, nil)
+		want = append(want, x.publish(5)...)
+		m.awaitResults(1)
+		want = append(want, x.publish(2)...)
+		close(m.stopping)
+		want = append(want, x.publish(3)...)
+		m.expectCompletion()
+		got = append(got, m.calls()...)
+	}
+	left := without(want, got)
+	x.expect("the messages of four members in turn", slices.Concat(got, left), want)
+	x.expectLeft(left...)
+}
+
+func (x *trial[M]) keepsToMaxPending() {
+	const limit = 4
+	want := x.publish(30)
+	release := make(chan struct{})
+	opts := retry.EachOptions[M]{Workers: 2 * limit, MaxPending: limit, Key: x.Payload}
+	m := x.start(quickly, opts, blockUntil(release))
+	m.awaitCalls(limit)
+	time.Sleep(300 * time.Millisecond) // Long enough for a log to pause its partition.
+	if calls := m.calls(); len(calls) != limit {
+		x.t.Fatalf("with MaxPending %d, the handler has %v at once", limit, calls)
+	}
+	want = append(want, x.publish(5)...)
+	close(release)
+	m.awaitResults(len(want))
+	m.stop()
+	x.expect("the handler's messages", slices.Sorted(slices.Values(m.calls())), want)
+}
+
+func (x *trial[M]) keepsAlive() {
+	if x.Lease == 0 {
+		x.t.Skip("a log has no leases")
+	}
+	x.publish(1)
+	holder := x.start(quickly, retry.EachOptions[M]{MaxPending: 1}, func(context.Context, string) error {
+		time.Sleep(x.Lease * 5 / 2)
+		return nil
+	})
+	holder.awaitCalls(1)
+	other := x.start(quickly, retry.EachOptions[M]{}, nil)
+	holder.awaitResults(1)
+	x.expect("the other member's messages", other.calls(), nil)
+}
+
+// handsOver cancels a member whose handler is slow to return, as another joins.
+func (x *trial[M]) handsOver() {
+	want := x.publish(1)
+	var running, overlapped atomic.Bool
+	first := x.start(quickly, retry.EachOptions[M]{}, func(ctx context.Context, _ string) error {
+		running.Store(true)
+		defer running.Store(false)
+		<-ctx.Done()
+		time.Sleep(max(x.Lease*3/2, time.Second))
+		return ctx.Err()
+	})
+	first.awaitCalls(1)
+	first.sub.Cancel()
+	second := x.start(quickly, retry.EachOptions[M]{}, func(context.Context, string) error {
+		overlapped.Store(running.Load())
+		return nil
+	})
+	second.awaitResults(1)
+	if overlapped.Load() {
+		x.t.Fatal("the second member ran the message before the first one's handler had returned")
+	}
+	x.expect("the second member's messages", second.calls(), want)
+}

@@ -1,0 +1,48 @@
+package consumertest_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/consumer/consumertest"
+)
+
+type message = consumertest.Message[string]
+
+func adapterOf(b *consumertest.Broker[string], lease time.Duration) consumertest.Adapter[message] {
+	return consumertest.Adapter[message]{
+		Consume: func(p retry.Policy, opts retry.EachOptions[message], handle func(context.Context, message) (struct{}, error)) observable.Observable[retry.Result[message, struct{}]] {
+			return consumer.Consume(b.Source(), p, opts, handle)
+		},
+		Publish: func(payload string) error {
+			b.Publish("key", payload)
+			return nil
+		},
+		Payload: func(m message) string { return m.Value },
+		Lease:   lease,
+	}
+}
+
+func queueAdapter(*testing.T) consumertest.Adapter[message] {
+	const lease = 400 * time.Millisecond
+	return adapterOf(consumertest.NewQueue[string](consumertest.QueueOptions{Timeout: lease}), lease)
+}
+
+func logAdapter(*testing.T) consumertest.Adapter[message] {
+	return adapterOf(consumertest.NewLog[string](consumertest.LogOptions{Partitions: 3}), 0)
+}
+
+func TestQueuePassesTheSuite(t *testing.T) { consumertest.CheckAdapterInMemory(t, queueAdapter) }
+
+func TestLogPassesTheSuite(t *testing.T) { consumertest.CheckAdapterInMemory(t, logAdapter) }
+
+func TestLogPassesTheSuiteOnTheRealClock(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits in real time")
+	}
+	consumertest.CheckAdapter(t, logAdapter)
+}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/observable"
 )
 
@@ -62,9 +61,6 @@ func (s *Source[T]) Subscriptions() []Span {
 }
 
 func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
-	if scope.Scheduler() != sched.Scheduler(s.harness.clock) {
-		s.harness.t.Error("testutil: a Cold source was subscribed to with a context that does not come from its harness's Context")
-	}
 	// In turn with synchronous sources: one that wins a race first leaves no span here.
 	if note := func() { scope.OnStop(s.open()) }; scope.Spend() {
 		note()

@@ -41,6 +41,11 @@ func (r *Recorder[T]) ExpectOf(diagram string, legend Legend[T]) {
 		actual = append(actual, marble.Entry{At: e.At, Text: e.symbol()})
 	}
 	h.mismatch("events differ", expected, actual, i)
+	if i < min(len(expected), len(actual)) {
+		if detail := legend.explain(d.Marks[i], r.Events()[i]); detail != "" {
+			h.t.Log(detail)
+		}
+	}
 	if p, ok := errors.AsType[*observable.PanicError](r.sub.Err()); ok {
 		h.t.Logf("%v\n%s", p, p.Stack)
 	}
@@ -119,6 +124,25 @@ func (l Legend[T]) matches(m marble.Mark, e Event[T]) bool {
 		return reflect.DeepEqual(v, e.Value)
 	}
 	return fmt.Sprint(e.Value) == string(m.Symbol)
+}
+
+// explain says what the timelines may not show about an event that does not match.
+func (l Legend[T]) explain(m marble.Mark, e Event[T]) string {
+	want, inLegend := l.Values[m.Symbol]
+	isEnd := m.Symbol == marble.Complete || m.Symbol == marble.Fail
+	switch {
+	case m.At != e.At:
+		return ""
+	case isEnd && !e.Done:
+		return "expected the end of the stream, got a value"
+	case !isEnd && e.Done:
+		return "expected a value, got the end of the stream"
+	case m.Symbol == marble.Fail && l.Err != nil && e.Err != nil:
+		return fmt.Sprintf("errors.Is does not find the legend's error (%T) in the stream's (%T); equal text is not enough", l.Err, e.Err)
+	case inLegend && !isEnd:
+		return difference(want, e.Value)
+	}
+	return ""
 }
 
 func (l Legend[T]) describe(symbol rune) string {

@@ -2,7 +2,9 @@ package testutil_test
 
 import (
 	"context"
+	"errors"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"regexp"
@@ -71,12 +73,42 @@ var failures = map[string]struct {
 	"timerLeft": {func(_ *testing.T, h *testutil.Harness) {
 		observable.Interval(time.Hour).Subscribe(context.WithoutCancel(h.Context()), func(int) {})
 	}, []string{`a timer is still set for 1h0m0s`}},
-	"wrongContext": {func(t *testing.T, h *testutil.Harness) {
-		_, _ = testutil.Marbles(h, "|").Observable().ToSlice(t.Context())
-	},
-		[]string{`does not come from its harness`}},
+	"lookalikes": {func(_ *testing.T, h *testutil.Harness) {
+		type order struct{ Total *int }
+		now := time.Now()
+		expectOne(h, now.UTC(), now.In(time.FixedZone("UTC", 0)))
+		expectOne(h, started.Round(0), started)
+		expectOne(h, []*order{{new(1)}}, []*order{{new(2)}})
+		expectOne[any](h, 1, int64(1))
+		expectOne(h, []int{}, nil)
+		expectOne(h, map[string]string{"k": "a"}, map[string]string{"k": "a "})
+		expectOne(h, math.NaN(), math.NaN())
+		testutil.Record(h, observable.Fail[int](errors.New("EOF"))).ExpectOf("#", testutil.Legend[int]{Err: io.EOF})
+		testutil.Record(h, observable.Just("|")).Expect("|")
+	}, []string{
+		`value: the same instant, with another Location`, `value: the same instant, with another monotonic reading`,
+		`value\[0\].Total: expected 1, got 2`, `value: expected type int, got type int64`,
+		`value: expected \[\]int\{\}, got \[\]int\(nil\)`, `value\["k"\]: expected "a", got "a "`, `value: NaN equals nothing`,
+		`errors.Is does not find the legend's error \(\*errors.errorString\)`, `expected the end of the stream, got a value`,
+	}},
+	"cycle": {func(_ *testing.T, h *testutil.Harness) {
+		type ring struct {
+			next *ring
+			n    int
+		}
+		a, b := &ring{n: 1}, &ring{n: 2}
+		a.next, b.next = a, b
+		expectOne(h, a, b)
+	}, []string{`value(.next)*.n: expected 1, got 2`}},
 	"panic":   {func(*testing.T, *testutil.Harness) { panic("mine") }, []string{`panic: mine`}},
 	"failNow": {func(t *testing.T, _ *testutil.Harness) { t.Fatal("mine") }, []string{`mine`}},
+}
+
+// started has a monotonic reading.
+var started = time.Now()
+
+func expectOne[T any](h *testutil.Harness, want, got T) {
+	testutil.Record(h, observable.Just(got)).ExpectOf("(x|)", testutil.Legend[T]{Values: map[rune]T{'x': want}})
 }
 
 const childFlag = "REBOUND_FAILING_CHILD"

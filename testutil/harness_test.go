@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/rebound-go/rebound/internal/testkit"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -89,6 +91,32 @@ func TestExploreReachesEveryOrderAndRepeatsEach(t *testing.T) {
 	}
 	assert.Equal(t, passes[0], passes[1])
 	assert.Len(t, orders, 36)
+}
+
+func TestCodeMayUseAContextOfItsOwn(t *testing.T) {
+	testutil.Explore(t, 50, func(t *testing.T, h *testutil.Harness) {
+		src := testutil.Marbles(h, "(ab) 1s c|")
+		slow := func(_ context.Context, v string) (string, error) {
+			time.Sleep(s)
+			return v, nil
+		}
+		results := retry.Each(src.Observable(), retry.MaxRetries(1), retry.EachOptions[string]{Workers: 4}, slow)
+		got, err := results.ToSlice(context.Background())
+		assert.NoError(t, err)
+		assert.Len(t, got, 3)
+		src.ExpectSubscriptions("^---- 1s !")
+	})
+}
+
+func TestAdvanceRunsWhatIsDueOnAnotherContext(t *testing.T) {
+	testutil.Explore(t, 50, func(t *testing.T, h *testutil.Harness) {
+		var seen atomic.Int32
+		testutil.Marbles(h, "1s (abc|)").Observable().Subscribe(context.Background(), func(string) { seen.Add(1) })
+		h.Advance(s - 1)
+		assert.Zero(t, seen.Load())
+		h.Advance(1)
+		assert.EqualValues(t, 3, seen.Load())
+	})
 }
 
 func TestLegend(t *testing.T) {

@@ -2,6 +2,7 @@
 package rxbridge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -26,6 +27,10 @@ var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo
 //
 // The first error item ends the stream, and so does an item that is not a T.
 //
+// A stage with a context of its own keeps its values and its deadline. If that
+// context ends, the stream fails with its error. From cannot see this happen in a
+// stage such as FlatMap or Merge or before one, where it looks like completion.
+//
 // RxGo's goroutines are its own. When the stream ends, From cancels the context
 // that it gave to build and to Observe, and discards up to 1,024 items that are
 // ready, to free their senders. So pass the context to each RxGo stage, and read
@@ -41,22 +46,24 @@ func From[T any](build func(context.Context) rxgo.Observable) observable.Observa
 		if last := previous.Swap(&chain); last != nil && reflect.ValueOf(chain).Comparable() && *last == chain {
 			return ErrReused
 		}
-		items := chain.Observe(rxgo.WithContext(ctx))
-		err := forward(ctx, items, emit)
+		items, own := observe(ctx, chain)
+		err := forward(ctx, own, items, emit)
 		cancel()
 		drain(sched.From(ctx), items)
 		return err
 	})
 }
 
-func forward[T any](ctx context.Context, items <-chan rxgo.Item, emit func(T) error) error {
+func forward[T any](ctx, own context.Context, items <-chan rxgo.Item, emit func(T) error) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-own.Done():
+			return own.Err()
 		case item, open := <-items:
 			if !open {
-				return ctx.Err()
+				return cmp.Or(ctx.Err(), own.Err())
 			}
 			v, err := valueOf[T](item)
 			if err == nil {

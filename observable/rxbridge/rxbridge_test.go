@@ -78,6 +78,68 @@ func TestLeavingStopsRxGo(t *testing.T) {
 	}
 }
 
+type tenantKey struct{}
+
+func TestStageKeepsItsOwnContext(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		own, cancel := context.WithTimeout(context.WithValue(context.Background(), tenantKey{}, "acme"), time.Hour)
+		defer cancel()
+		describe := func(ctx context.Context, _ any) (any, error) {
+			deadline, _ := ctx.Deadline()
+			return fmt.Sprint(ctx.Value(tenantKey{}), " ", time.Until(deadline)), nil
+		}
+		src := rxbridge.From[string](func(context.Context) rxgo.Observable {
+			return rxgo.Range(0, math.MaxInt32).Map(describe, rxgo.WithContext(own)).Skip(1)
+		})
+		got, err := src.First(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, "acme 1h0m0s", got)
+	})
+}
+
+// The harness fails this test if a goroutine stays behind.
+func TestLeavingStopsAStageWhoseContextNeverEnds(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		_, err := rxbridge.From[int](func(context.Context) rxgo.Observable {
+			return rxgo.Range(0, math.MaxInt32, rxgo.WithContext(context.Background()))
+		}).First(h.Context())
+		assert.NoError(t, err)
+	})
+}
+
+func TestDeadlineOfAStageIsAnError(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		own, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		hang := func(ctx context.Context, _ any) (any, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		_, err := rxbridge.From[int](func(context.Context) rxgo.Observable {
+			return rxgo.Range(0, 3).Map(hang, rxgo.WithContext(own)).Skip(1)
+		}).ToSlice(h.Context())
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, h.Elapsed())
+	})
+}
+
+func TestInnerStreamMayEndItsOwnContext(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		got, err := rxbridge.From[int](func(context.Context) rxgo.Observable {
+			return rxgo.Range(0, 3).FlatMap(func(item rxgo.Item) rxgo.Observable {
+				time.Sleep(time.Second)
+				own, cancel := context.WithCancel(context.Background())
+				return rxgo.Defer([]rxgo.Producer{func(ctx context.Context, next chan<- rxgo.Item) {
+					defer cancel()
+					item.SendContext(ctx, next)
+				}}, rxgo.WithContext(own))
+			})
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []int{0, 1, 2}, got)
+	})
+}
+
 func TestToIsColdAndKeepsPace(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		made := 0
@@ -111,6 +173,15 @@ func TestCancellationReachesASlowObserver(t *testing.T) {
 			assert.ErrorIs(t, last.E, context.DeadlineExceeded)
 		})
 	}
+}
+
+func TestObserversDeadlineIsReportedAsOne(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		last := <-rxbridge.To(h.Context(), observable.Never[int]()).Observe(rxgo.WithContext(ctx))
+		assert.ErrorIs(t, last.E, context.DeadlineExceeded)
+	})
 }
 
 func TestObserversContextStopsTheSource(t *testing.T) {

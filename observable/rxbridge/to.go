@@ -32,11 +32,12 @@ func To[T any](ctx context.Context, src observable.Observable[T]) rxgo.Observabl
 	check.NotNil("rxbridge.To", "ctx", ctx != nil)
 	engine.Source[T](src).Must("rxbridge.To", "src")
 	return rxgo.Defer([]rxgo.Producer{func(observer context.Context, next chan<- rxgo.Item) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(observer, cancel)()
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		leave := func() { cancel(context.Cause(observer)) }
+		defer context.AfterFunc(observer, leave)()
 		if observer.Err() != nil {
-			cancel()
+			leave()
 		}
 		err := src.ForEach(ctx, func(v T) error {
 			awaitRoom(ctx, next)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,10 +26,13 @@ import (
 func TestTableCoversAllOfRxGo(t *testing.T) {
 	page, err := os.ReadFile("rxgo.md")
 	require.NoError(t, err)
-	var firstColumn string
+	var firstColumn, withoutEquivalent string
 	for row := range strings.Lines(string(page)) {
 		if cells := strings.Split(row, "|"); len(cells) > 2 {
 			firstColumn += cells[1]
+			if strings.HasPrefix(cells[2], " none") {
+				withoutEquivalent += cells[1]
+			}
 		}
 	}
 	names := strings.Fields("Amb CombineLatest Concat Create Defer Empty FromChannel FromEventSource Interval Just JustItem Merge Never Range Start Thrown Timer")
@@ -36,8 +41,12 @@ func TestTableCoversAllOfRxGo(t *testing.T) {
 			names = append(names, method.Name)
 		}
 	}
+	compared := strings.Fields(strings.Join(slices.Collect(maps.Keys(table())), " "))
 	for _, name := range names {
 		assert.Contains(t, firstColumn, "`"+name+"`")
+		if !strings.Contains(withoutEquivalent, "`"+name+"`") {
+			assert.Contains(t, compared, name, "it is not run beside its equivalent")
+		}
 	}
 }
 
@@ -87,9 +96,25 @@ func poll[T any](src observable.Observable[T], pause time.Duration, times int) o
 	return operators.Concat(src, operators.Repeat(later, times-1))
 }
 
-// sampleOn gives the latest value of src whenever trigger emits.
+// sampleOn gives the latest value of src whenever trigger emits, if a new one has
+// come. It ends when either stream does.
 func sampleOn[T, U any](src observable.Observable[T], trigger observable.Observable[U]) observable.Observable[T] {
-	return operators.WithLatestFrom(trigger, src, func(_ U, v T) T { return v })
+	type state struct {
+		latest     T
+		fresh, due bool
+	}
+	type step func(state) state
+	end := observable.Just[step](nil)
+	values := operators.Map(src, func(v T) step {
+		return func(state) state { return state{latest: v, fresh: true} }
+	})
+	ticks := operators.Map(trigger, func(U) step {
+		return func(s state) state { return state{latest: s.latest, due: s.fresh} }
+	})
+	steps := operators.Merge(operators.Concat(values, end), operators.Concat(ticks, end))
+	steps = operators.TakeWhile(steps, func(f step) bool { return f != nil })
+	states := operators.Scan(steps, state{}, func(s state, f step) state { return f(s) })
+	return operators.Map(operators.Filter(states, func(s state) bool { return s.due }), func(s state) T { return s.latest })
 }
 
 // inSequence puts values that are numbered from first back in order.
@@ -120,7 +145,7 @@ func TestRecipes(t *testing.T) {
 			ExpectOf("(m|)", testutil.Legend[map[int]int]{Values: map[rune]map[int]int{'m': {7: 7}}})
 
 		polled := testutil.Record(h, poll(observable.Just("a"), 2*time.Millisecond, 3))
-		sampled := testutil.Record(h, sampleOn(testutil.Marbles(h, "ab--c").Observable(), testutil.Marbles(h, "--x--x|").Observable()))
+		sampled := testutil.Record(h, sampleOn(testutil.Marbles(h, "ab--c").Observable(), testutil.Marbles(h, "--xx-x|").Observable()))
 		between := testutil.Record(h, operators.Map(gaps(testutil.Marbles(h, "-a--b").Observable()), time.Duration.Milliseconds))
 		polled.Expect("a-a-(a|)")
 		between.Expect("-1--3")

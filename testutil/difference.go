@@ -2,6 +2,7 @@ package testutil
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"time"
 )
@@ -45,7 +46,7 @@ func (w walk) compare(path string, want, got reflect.Value) string {
 		return path + ": functions are equal only if both are nil"
 	}
 	switch {
-	case !want.Equal(want):
+	case want.CanFloat() && math.IsNaN(want.Float()):
 		return path + ": NaN equals nothing, not even NaN"
 	case !want.Equal(got):
 		return unequal(path, want, got)

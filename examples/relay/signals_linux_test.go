@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,7 +51,7 @@ func newProcess(t *testing.T, wrapper ...string) *process {
 		}
 	})
 	p.input, p.feed = pipe(t)
-	args := append(wrapper, os.Args[0], "-to", p.sink.URL)
+	args := slices.Concat(wrapper, []string{os.Args[0], "-to", p.sink.URL})
 	p.Cmd = exec.CommandContext(t.Context(), args[0], args[1:]...)
 	p.Env = append(os.Environ(), childFlag+"=1", "TMPDIR="+p.tempDir, "GORACE=atexit_sleep_ms=0")
 	p.Stdin, p.Stdout, p.Stderr = p.input, &p.stdout, &p.stderr

@@ -50,7 +50,7 @@ func split(input *bufio.Reader, accept func(line)) (rest line, err error) {
 	for number := 1; ; number++ {
 		raw, err := readLine(input)
 		raw = bytes.TrimPrefix(raw, []byte(bom)) // Files that were joined have one each.
-		whole := err == nil || err == io.EOF
+		whole := err == nil || errors.Is(err, io.EOF)
 		if whole && open.isAbandonedAt(raw) {
 			pass(number)
 		}
@@ -60,7 +60,7 @@ func split(input *bufio.Reader, accept func(line)) (rest line, err error) {
 			return held, fmt.Errorf("%v: %w", held, errTooLong)
 		case !whole:
 			return held, fmt.Errorf("line %d: %w", number, err)
-		case err == io.EOF && len(raw) == 0:
+		case len(raw) == 0:
 			pass(number)
 			return held, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/retry"
@@ -12,58 +13,75 @@ import (
 
 // call is one use of the base transport.
 type call struct {
+	req     http.Request
+	url     url.URL
 	conn    connectionWatch
-	body    replyBody
 	reply   *http.Response
 	failure error        // of a reply whose status may pass
 	drained *drainedBody // once a retry has been announced
 }
 
-// send gets a reply. Its body has to outlive the attempt, so the request has a
-// context of its own, which the attempt can end only until the headers are in.
-func (c *call) send(attempt context.Context, x *exchange, body io.ReadCloser) error {
-	ctx, cancel, detach := outlive(attempt, x.req.Context())
-	defer func() {
-		if c.reply == nil {
-			cancel(nil)
-		}
-	}()
-	req := x.req.Clone(c.conn.attach(ctx, x.idempotent))
-	req.Body, req.Trailer = body, x.req.Trailer // The body may fill in the trailer as it is read.
-	reply, err := x.base.RoundTrip(req)
-	inTime := detach()
-	switch {
-	case err != nil && attempt.Err() != nil && fault.Echoes(attempt, err):
-		return fault.Cause(attempt) // HTTP/2 says "canceled", whatever the cause.
-	case err != nil:
-		return err
-	case reply == nil:
-		return retry.Permanent(fmt.Errorf("httpretry: %T returned neither a reply nor an error", x.base))
+// send gets a reply whose body outlives the attempt.
+func (c *call) send(attempt context.Context, x *exchange, body io.ReadCloser) (err error) {
+	if attempt.Done() == x.Done() { // The attempt ends only when the caller's context does.
+		c.reply, err = c.roundTrip(attempt, x, body)
+	} else {
+		c.reply, err = c.roundTripDetached(attempt, x, body)
 	}
-	c.body.cancel = cancel
-	reply.Body = c.body.wrap(reply.Body)
+	if err != nil && attempt.Err() != nil && fault.Echoes(attempt, err) {
+		return fault.Cause(attempt) // HTTP/2 says "canceled", whatever the cause.
+	}
+	return err
+}
+
+// roundTripDetached gives the request a context of its own, which has the
+// attempt's values, and which the attempt can end only until the headers are in.
+func (c *call) roundTripDetached(attempt context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(x.req.Context())
+	detach := context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })
+	reply, err := c.roundTrip(withValues{ctx, context.WithoutCancel(attempt)}, x, body)
+	inTime := detach()
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	reply.Body = cancelOnClose(reply.Body, cancel)
 	if !inTime {
 		_ = reply.Body.Close()
-		return fault.Cause(attempt)
+		return nil, attempt.Err()
+	}
+	return reply, nil
+}
+
+func (c *call) roundTrip(ctx context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
+	req := c.copyRequest(c.conn.attach(ctx, x.idempotent), x.req)
+	req.Body = body
+	reply, err := x.base.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if reply == nil {
+		return nil, retry.Permanent(fmt.Errorf("httpretry: %T returned neither a reply nor an error", x.base))
+	}
+	if reply.Body == nil {
+		reply.Body = http.NoBody
 	}
 	if reply.Request == nil || reply.Request == req {
 		reply.Request = x.req
 	}
-	c.reply = reply
-	return nil
+	return reply, nil
 }
 
-// outlive returns a context with the attempt's values. It ends with the caller's,
-// and also with the attempt's until detach is called, which reports whether that
-// was in time.
-func outlive(attempt, caller context.Context) (ctx context.Context, cancel context.CancelCauseFunc, detach func() bool) {
-	if attempt.Done() == caller.Done() {
-		ctx, cancel = context.WithCancelCause(attempt)
-		return ctx, cancel, func() bool { return true }
+// copyRequest copies the header and the URL too, because many transports change
+// them although they should not. It shares the trailer, which the body may fill in.
+func (c *call) copyRequest(ctx context.Context, req *http.Request) *http.Request {
+	c.req = *req.WithContext(ctx)
+	c.req.Header = req.Header.Clone()
+	if req.URL != nil {
+		c.url = *req.URL
+		c.req.URL = &c.url
 	}
-	own, cancelOwn := context.WithCancelCause(caller)
-	detach = context.AfterFunc(attempt, func() { cancelOwn(context.Cause(attempt)) })
-	return withValues{own, context.WithoutCancel(attempt)}, cancelOwn, detach
+	return &c.req
 }
 
 // withValues is a context that looks in values first.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,25 +20,33 @@ const (
 // its end frees its connection for the retry. Nothing is thrown away, because the
 // policy may yet find that it has no time left, and the caller then gets this reply.
 type drainedBody struct {
-	body    io.ReadCloser
+	body    io.Reader
+	release func() // closes body
 	filled  chan struct{}
 	content io.Reader   // all of body; set before filled is closed
 	whole   atomic.Bool // content no longer depends on body
 	expiry  sched.Timer
+	clock   sched.Scheduler
 }
 
 // drain reads body for up to drainBytes and drainTime. If there is more, it closes
 // body after another drainTime, by when the wait has begun, unless keep is called.
 func drain(ctx context.Context, body io.ReadCloser) *drainedBody {
-	d, clock := &drainedBody{body: body, filled: make(chan struct{})}, sched.From(ctx)
-	filling, stop := context.WithCancel(ctx)
-	clock.Go(func() {
-		defer stop()
-		d.fill()
-	})
-	sched.Sleep(filling, clock, drainTime)
-	d.expiry = clock.AfterFunc(drainTime, func() { _ = body.Close() })
+	d := &drainedBody{body: body, filled: make(chan struct{}), clock: sched.From(ctx)}
+	d.release = sync.OnceFunc(func() { _ = body.Close() })
+	d.runBriefly(ctx, d.fill)
+	d.expiry = d.clock.AfterFunc(drainTime, d.release)
 	return d
+}
+
+// runBriefly starts f, and waits for it for no longer than drainTime.
+func (d *drainedBody) runBriefly(ctx context.Context, f func()) {
+	running, stop := context.WithCancel(ctx)
+	d.clock.Go(func() {
+		defer stop()
+		f()
+	})
+	sched.Sleep(running, d.clock, drainTime)
 }
 
 func (d *drainedBody) fill() {
@@ -51,7 +60,7 @@ func (d *drainedBody) fill() {
 	default:
 		d.content = bytes.NewReader(start)
 		d.whole.Store(true)
-		_ = d.body.Close()
+		d.release()
 	}
 }
 
@@ -65,7 +74,13 @@ func (d *drainedBody) Read(p []byte) (int, error) {
 
 func (d *drainedBody) Close() error {
 	d.expiry.Stop()
-	return d.body.Close()
+	select {
+	case <-d.filled:
+		d.release()
+	default: // Some bodies will not close while a read is blocked.
+		d.runBriefly(context.Background(), d.release)
+	}
+	return nil
 }
 
 type failedReader struct{ err error }

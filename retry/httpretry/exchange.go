@@ -6,14 +6,17 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
 
-// exchange is one request and its attempts, which a hedge runs concurrently.
+// exchange is one request and its attempts, which a hedge runs concurrently. It is
+// also their context, so that a hook which all requests share can find it.
 type exchange struct {
+	context.Context
 	base       http.RoundTripper
 	req        *http.Request
 	idempotent bool
@@ -21,6 +24,26 @@ type exchange struct {
 
 	mu      sync.Mutex
 	replies []*call // those whose replies are open
+
+	// Most exchanges make one call, which so needs no allocation of its own.
+	first      call
+	firstTaken atomic.Bool
+	firstReply [1]*call
+}
+
+func newExchange(base http.RoundTripper, req *http.Request) *exchange {
+	x := &exchange{Context: req.Context(), base: base, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
+	x.replies = x.firstReply[:0]
+	return x
+}
+
+type exchangeKey struct{}
+
+func (x *exchange) Value(key any) any {
+	if key == (exchangeKey{}) {
+		return x
+	}
+	return x.Context.Value(key)
 }
 
 func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
@@ -31,8 +54,11 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 	if err != nil {
 		return nil, retry.Permanent(err)
 	}
-	x.closeReplies(func(c *call) bool { return c.drained != nil })
-	c := new(call)
+	c := &x.first
+	if x.firstTaken.Swap(true) {
+		c = new(call)
+		x.closeReplies(func(c *call) bool { return c.drained != nil })
+	}
 	if err := c.send(ctx, x, body); err != nil {
 		return nil, x.markError(err, &c.conn)
 	}
@@ -68,7 +94,8 @@ func (x *exchange) canRepeatAfterReply() bool {
 }
 
 // drainReplies runs before each wait, when no attempt is running.
-func (x *exchange) drainReplies(ctx context.Context) {
+func drainReplies(ctx context.Context, _ retry.Event) {
+	x := ctx.Value(exchangeKey{}).(*exchange)
 	for _, c := range x.replies {
 		if c.drained == nil {
 			c.drained = drain(ctx, c.reply.Body)
@@ -80,7 +107,7 @@ func (x *exchange) drainReplies(ctx context.Context) {
 // replyBehind returns the reply that the policy gave up on with err, or nil if
 // the caller is to get the error.
 func (x *exchange) replyBehind(err error) *http.Response {
-	if _, panicked := errors.AsType[*observable.PanicError](err); panicked || x.req.Context().Err() != nil {
+	if _, panicked := errors.AsType[*observable.PanicError](err); panicked || x.Err() != nil {
 		return nil
 	}
 	for _, c := range x.replies {

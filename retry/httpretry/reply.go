@@ -4,37 +4,28 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"sync"
 )
 
-// replyBody is a reply's body, whose Close also ends the request's context.
-type replyBody struct {
-	io.ReadCloser
-	cancel context.CancelCauseFunc
-	once   sync.Once
-	err    error
-}
-
-// wrap returns what stands in for body, with the same abilities.
-func (b *replyBody) wrap(body io.ReadCloser) io.ReadCloser {
-	if body == nil || body == http.NoBody {
-		b.cancel(nil)
-		return http.NoBody
+// cancelOnClose returns body, with the same abilities, and a Close that also calls cancel.
+func cancelOnClose(body io.ReadCloser, cancel context.CancelCauseFunc) io.ReadCloser {
+	if body == http.NoBody {
+		cancel(nil)
+		return body
 	}
-	b.ReadCloser = body
+	wrapped := &cancellingBody{body, cancel}
 	switch conn := body.(type) { // The reply to a protocol upgrade is the connection.
 	case halfCloser:
 		return struct {
-			*replyBody
+			*cancellingBody
 			halfCloser
-		}{b, conn}
+		}{wrapped, conn}
 	case io.Writer:
 		return struct {
-			*replyBody
+			*cancellingBody
 			io.Writer
-		}{b, conn}
+		}{wrapped, conn}
 	}
-	return b
+	return wrapped
 }
 
 type halfCloser interface {
@@ -42,10 +33,12 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-func (b *replyBody) Close() error {
-	b.once.Do(func() {
-		b.cancel(nil) // First, because some bodies will not close while a read is blocked.
-		b.err = b.ReadCloser.Close()
-	})
-	return b.err
+type cancellingBody struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
+
+func (b *cancellingBody) Close() error {
+	b.cancel(nil) // First, because some bodies will not close while a read is blocked.
+	return b.ReadCloser.Close()
 }

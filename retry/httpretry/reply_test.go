@@ -17,20 +17,33 @@ import (
 	"github.com/rebound-go/rebound/testutil"
 )
 
-// trickle gives text after a pause, unless ctx ends first.
-func trickle(ctx context.Context, pause time.Duration, text string) io.Reader {
-	return io.MultiReader(readFunc(func([]byte) (int, error) {
+// pausingBody is a reply's body that gives start at once, and then pauses before rest.
+type pausingBody struct {
+	io.Reader
+	closed chan struct{}
+}
+
+func pausing(start string, pause time.Duration, rest io.Reader) *pausingBody {
+	b := &pausingBody{closed: make(chan struct{})}
+	b.Reader = io.MultiReader(strings.NewReader(start), readFunc(func([]byte) (int, error) {
 		select {
 		case <-time.After(pause):
 			return 0, io.EOF
-		case <-ctx.Done():
-			return 0, ctx.Err()
+		case <-b.closed:
+			return 0, http.ErrBodyReadAfterClose
 		}
-	}), strings.NewReader(text))
+	}), rest)
+	return b
 }
 
-func unavailable(body io.Reader) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: io.NopCloser(body)}, nil
+// Close panics if it is called twice.
+func (b *pausingBody) Close() error {
+	close(b.closed)
+	return nil
+}
+
+func unavailable(body io.ReadCloser) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: body}, nil
 }
 
 func TestLastReplyIsWholeWhenTimeRunsOutAfterTheHooks(t *testing.T) {
@@ -38,8 +51,8 @@ func TestLastReplyIsWholeWhenTimeRunsOutAfterTheHooks(t *testing.T) {
 	for _, size := range []int{0, 10, drainBytes, drainBytes + 1, len(mebibyte)} {
 		for _, pause := range []time.Duration{0, drainTime, 2 * drainTime, time.Hour} {
 			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-				slow := base(func(r *http.Request) (*http.Response, error) {
-					return unavailable(io.MultiReader(trickle(r.Context(), 0, mebibyte[:size]), trickle(r.Context(), pause, "end")))
+				slow := base(func(*http.Request) (*http.Response, error) {
+					return unavailable(pausing(mebibyte[:size], pause, strings.NewReader("end")))
 				})
 				code, body, err := fetch(NewTransport(slow, late), request(h.Context(), t, "GET", nowhere, nil))
 				require.NoError(t, err, "%d bytes, then %v", size, pause)
@@ -52,8 +65,8 @@ func TestLastReplyIsWholeWhenTimeRunsOutAfterTheHooks(t *testing.T) {
 
 func TestLastReplyKeepsTheErrorThatBrokeIt(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		broken := base(func(r *http.Request) (*http.Response, error) {
-			return unavailable(io.MultiReader(trickle(r.Context(), drainTime/2, "half"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+		broken := base(func(*http.Request) (*http.Response, error) {
+			return unavailable(pausing("half", drainTime/2, iotest.ErrReader(io.ErrUnexpectedEOF)))
 		})
 		_, body, err := fetch(NewTransport(broken, twice.WithMaxElapsed(time.Millisecond)), request(h.Context(), t, "GET", nowhere, nil))
 		assert.Equal(t, "half", body)
@@ -72,8 +85,12 @@ func TestDiscardedReplyIsNotHeldThroughTheWait(t *testing.T) {
 				if retry.AttemptFrom(r.Context()).Number > 1 {
 					return reply(200, "")
 				}
-				context.AfterFunc(r.Context(), func() { released <- h.Elapsed() })
-				return unavailable(trickle(r.Context(), c.pause, mebibyte[:c.size]))
+				body := pausing(mebibyte[:c.size], c.pause, http.NoBody)
+				go func() {
+					<-body.closed
+					released <- h.Elapsed()
+				}()
+				return unavailable(body)
 			})
 			code, _, err := fetch(NewTransport(busyOnce, twice.WithBackoff(backoff.Constant(time.Minute))), request(h.Context(), t, "GET", nowhere, nil))
 			require.NoError(t, err)
@@ -81,4 +98,30 @@ func TestDiscardedReplyIsNotHeldThroughTheWait(t *testing.T) {
 			assert.Equal(t, c.held, <-released)
 		})
 	}
+}
+
+func TestBodyThatWillNotCloseDuringAReadDoesNotHoldUpTheRetry(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		stuck := stuckBody(make(chan struct{}))
+		defer close(stuck)
+		busyOnce := base(func(r *http.Request) (*http.Response, error) {
+			if retry.AttemptFrom(r.Context()).Number > 1 {
+				return reply(200, "")
+			}
+			return unavailable(stuck)
+		})
+		code, _, err := fetch(NewTransport(busyOnce, twice), request(h.Context(), t, "GET", nowhere, nil))
+		require.NoError(t, err)
+		assert.Equal(t, 200, code)
+		assert.Equal(t, 2*drainTime, h.Elapsed())
+	})
+}
+
+type stuckBody chan struct{}
+
+func (b stuckBody) Read([]byte) (int, error) { return 0, b.Close() }
+
+func (b stuckBody) Close() error {
+	<-b
+	return io.ErrClosedPipe
 }

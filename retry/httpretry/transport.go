@@ -45,12 +45,12 @@ func (t *transport) CloseIdleConnections() {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (reply *http.Response, err error) {
-	x := &exchange{base: t.base, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
+	x := newExchange(t.base, req)
 	defer func() {
 		x.closeReplies(func(c *call) bool { return c.reply != reply })
 		x.upload.finish()
 	}()
-	reply, err = retry.Do(context.WithValue(req.Context(), exchangeKey{}, x), t.policy, x.attempt)
+	reply, err = retry.Do(x, t.policy, x.attempt)
 	if err != nil {
 		reply = x.replyBehind(err)
 	}
@@ -62,13 +62,6 @@ func (t *transport) RoundTrip(req *http.Request) (reply *http.Response, err erro
 		err = timeoutError{err}
 	}
 	return nil, err
-}
-
-type exchangeKey struct{}
-
-// drainReplies finds the exchange in ctx, so that all requests can share one policy.
-func drainReplies(ctx context.Context, _ retry.Event) {
-	ctx.Value(exchangeKey{}).(*exchange).drainReplies(ctx)
 }
 
 type timeoutError struct{ error }

@@ -94,10 +94,10 @@ func TestStreamThatIsReadAfterItsRefusalLeavesThatReply(t *testing.T) {
 	refuse := base(func(r *http.Request) (*http.Response, error) {
 		assert.Nil(t, lent, "half a body is sent")
 		lent = r.Body
-		return unavailable(io.MultiReader(readFunc(func(p []byte) (int, error) {
+		return unavailable(io.NopCloser(io.MultiReader(readFunc(func(p []byte) (int, error) {
 			_, _ = lent.Read(p[:1])
 			return 0, io.EOF
-		}), strings.NewReader("busy")))
+		}), strings.NewReader("busy"))))
 	})
 	code, body, err := fetch(NewTransport(refuse, twice), req)
 	require.NoError(t, err)

@@ -1,0 +1,73 @@
+package docs_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/httpretry"
+)
+
+// failsOnce returns the URL of a server that calls fail at first, and then says hello.
+func failsOnce(t *testing.T, fail func(http.ResponseWriter)) string {
+	var failed atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !failed.Swap(true) {
+			fail(w)
+			return
+		}
+		_, _ = io.WriteString(w, "hello")
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func assertClientRetries(t *testing.T, client *http.Client) {
+	resp, err := client.Get(failsOnce(t, func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	require.NoError(t, err)
+	assert.Equal(t, http.StatusOK, resp.StatusCode)
+	assert.NoError(t, resp.Body.Close())
+}
+
+func TestRetryingClient(t *testing.T) {
+	policy := retry.MaxRetries(3).WithAttemptTimeout(10 * time.Second)
+	client := &http.Client{Transport: httpretry.NewTransport(nil, policy)}
+
+	assertClientRetries(t, client)
+}
+
+func fetchAll(ctx context.Context, p retry.Policy, url string) ([]byte, error) {
+	return retry.Do(ctx, p, func(ctx context.Context) ([]byte, error) {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+		if err != nil {
+			return nil, retry.Permanent(err)
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = resp.Body.Close() }()
+		if err := httpretry.Check(resp); err != nil {
+			return nil, err
+		}
+		return io.ReadAll(resp.Body) // inside the attempt, so a broken body is retried too
+	})
+}
+
+func TestFetchAllRetriesABrokenBody(t *testing.T) {
+	url := failsOnce(t, func(w http.ResponseWriter) {
+		w.Header().Set("Content-Length", "5")
+		_, _ = io.WriteString(w, "he")
+	})
+	body, err := fetchAll(t.Context(), retry.MaxRetries(3), url)
+	require.NoError(t, err)
+	assert.Equal(t, "hello", string(body))
+}

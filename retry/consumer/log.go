@@ -38,7 +38,7 @@ func openLog[M any](ctx context.Context, s *session[M]) (link[M], error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member[M]{log: adapter, s: s, size: s.measure(adapter.Size), window: s.opts.MaxPending, drained: make(chan struct{}, 1)}
+	m := &Member[M]{log: adapter, s: s, size: s.measure(adapter.Size), window: s.opts.MaxPending}
 	if s.opts.Key == nil && s.batch == 0 {
 		m.window = min(m.window, orderedWindow)
 	}
@@ -75,21 +75,26 @@ func (l *logLink[M]) next() *delivery[M] {
 // take fills taken from the partition whose turn it is, and reports whether any had
 // a message.
 func (l *logLink[M]) take() bool {
-	l.taken, l.fed = l.taken[:0], 0
-	l.mu.Lock()
-	l.awoken = false
-	for len(l.taken) == 0 && !l.ready.Empty() {
-		l.takeFrom(l.ready.Pop())
-	}
-	backlog, full := l.backlog, l.ready.Empty() && len(l.taken) == 0 && l.full > 0 && l.full == l.holding
-	l.mu.Unlock()
-
+	backlog, full := l.fill()
 	l.s.borrower.SetBacklog(backlog)
 	l.s.borrower.SetFull(full)
 	if l.log.Clone != nil && !l.sweeper.Pending() && backlog+len(l.taken) > 0 {
 		l.sweeper.Set(sweepInterval)
 	}
 	return len(l.taken) > 0
+}
+
+// fill is the part of take that needs the lock. full says that every partition with
+// messages is at a limit, and has none for Each.
+func (l *logLink[M]) fill() (backlog int, full bool) {
+	l.taken, l.fed = l.taken[:0], 0
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awoken = false
+	for len(l.taken) == 0 && !l.ready.Empty() {
+		l.takeFrom(l.ready.Pop())
+	}
+	return l.backlog, len(l.taken) == 0 && l.full > 0 && l.full == l.holding
 }
 
 func (l *logLink[M]) takeFrom(p *Partition[M]) {

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
 )
 
 // Member is one subscription's place in the group of a [Log]. It is safe for
 // concurrent use, and only AwaitRoom and Revoke block.
 type Member[M any] struct {
-	log     Log[M]
-	s       *session[M]
-	size    func(M) int
-	window  int           // the most that a partition of fresh messages has in Each
-	drained chan struct{} // has a token after a full partition has got room
+	log    Log[M]
+	s      *session[M]
+	size   func(M) int
+	window int // the most that a partition of fresh messages has in Each
 
 	mu         sync.Mutex
 	partitions []*Partition[M]
@@ -26,6 +26,7 @@ type Member[M any] struct {
 	holding    int                      // partitions that hold a message that is due
 	full       int                      // those of them that are at a limit
 	awoken     bool                     // the feed will look at ready
+	waiters    []chan struct{}          // calls of AwaitRoom, for a token when a partition gets room
 	sweeps     sweeps
 }
 
@@ -48,15 +49,9 @@ func (m *Member[M]) Assign(name string, setPaused func(paused bool)) *Partition[
 // resumes those that were paused. It returns nil when their handlers have returned,
 // so that [Partition.Finished] is final, or an error when ctx ends before that.
 func (m *Member[M]) Revoke(ctx context.Context, partitions ...*Partition[M]) error {
-	m.mu.Lock()
-	for _, p := range partitions {
-		p.revoke()
-	}
-	m.partitions = slices.DeleteFunc(m.partitions, func(p *Partition[M]) bool { return p.revoked })
-	m.reviewAll()
-	m.wake()
-	m.mu.Unlock()
-
+	m.remove(partitions)
+	clock := m.s.scope.Scheduler()
+	defer clock.Rejoin(clock.Ticket())
 	for _, p := range partitions {
 		select {
 		case <-p.idle:
@@ -66,6 +61,17 @@ func (m *Member[M]) Revoke(ctx context.Context, partitions ...*Partition[M]) err
 		}
 	}
 	return nil
+}
+
+func (m *Member[M]) remove(partitions []*Partition[M]) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range partitions {
+		p.revoke()
+	}
+	m.partitions = slices.DeleteFunc(m.partitions, func(p *Partition[M]) bool { return p.revoked })
+	m.reviewAll()
+	m.wake()
 }
 
 // graceStep is how long full partitions have for each tenth of the way to having room.
@@ -80,25 +86,41 @@ func (m *Member[M]) AwaitRoom(ctx context.Context) {
 	if excess == 0 {
 		return
 	}
-	step := make(chan struct{}, 1)
-	timer := m.s.scope.Scheduler().AfterFunc(graceStep, func() { signal(step) })
+	woken := make(chan struct{}, 1)
+	defer m.watch(woken)()
+	clock := m.s.scope.Scheduler()
+	timer := clock.AfterFunc(graceStep, func() { signal(woken) })
 	defer timer.Stop()
+
 	stride := excess/10 + 1
-	for goal := excess - stride; excess > 0; {
-		select {
-		case <-m.drained:
-			excess = m.excess()
-		case <-step:
-			excess = m.excess()
+	goal, deadline := excess-stride, sched.Now()+graceStep
+	for excess = m.excess(); excess > 0 && ctx.Err() == nil; excess = m.excess() {
+		if now := sched.Now(); now >= deadline {
 			if excess > goal {
 				m.pauseFull()
 				return
 			}
-			goal -= stride
-			timer.Reset(graceStep)
-		case <-ctx.Done():
-			return
+			goal, deadline = goal-stride, now+graceStep
 		}
+		timer.Reset(deadline - sched.Now())
+		ticket := clock.Ticket()
+		select {
+		case <-woken:
+		case <-ctx.Done():
+		}
+		clock.Rejoin(ticket)
+	}
+}
+
+// watch has woken signalled whenever a full partition gets room, until stop is called.
+func (m *Member[M]) watch(woken chan struct{}) (stop func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.waiters = append(m.waiters, woken)
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.waiters = slices.DeleteFunc(m.waiters, func(other chan struct{}) bool { return other == woken })
 	}
 }
 

@@ -142,7 +142,9 @@ func (p *Partition[M]) review() {
 	m := p.member
 	full := p.excess() > 0
 	if p.full && !full {
-		signal(m.drained)
+		for _, woken := range m.waiters {
+			signal(woken)
+		}
 	}
 	if !full && !p.early {
 		p.pause(false)
@@ -171,20 +173,19 @@ func oneIf(b bool) int {
 // take moves the front of the backlog to the pending messages, as d.
 func (p *Partition[M]) take(d *delivery[M]) {
 	m, r := p.member, p.backlog.Front()
-	var none M
-	d.message, r.messages[0] = r.messages[0], none
-	r.messages = r.messages[1:]
-	d.partition, d.position, d.arrived = p, m.log.Position(d.message), r.arrived
-	if len(r.messages) == 0 {
-		d.size = r.bytes // So the sum is right, even if Size has changed its mind.
-		p.backlog.Pop()
-	} else {
-		d.size = m.size(d.message)
-		r.bytes -= d.size
-	}
+	// The adapter's functions come first, so that a panic in one skips no message.
+	d.message, d.partition, d.arrived = r.messages[0], p, r.arrived
+	d.position, d.size = m.log.Position(d.message), m.size(d.message)
 	if m.log.Check != nil {
 		d.unfit = m.log.Check(d.message)
 	}
+	clear(r.messages[:1])
+	r.messages = r.messages[1:]
+	if len(r.messages) == 0 {
+		d.size = r.bytes // So the sum is right, even if Size has changed its mind.
+		p.backlog.Pop()
+	}
+	r.bytes -= d.size
 	p.pending.Push(&d.place)
 	p.pendingCount++
 	p.backlogCount--

@@ -10,9 +10,20 @@ import (
 	"slices"
 )
 
-// NewPanic makes an *observable.PanicError. That package sets it: the type has
-// to be declared there to be documented there, and it imports the engine.
-var NewPanic func(value any, stack []byte) error
+// PanicError is observable.PanicError, which is documented there.
+type PanicError struct {
+	Value any    // what was passed to panic
+	Stack []byte // the stack of the goroutine at that moment
+}
+
+// Error returns the panic's value as text, without the stack.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Unwrap returns the panic's value if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
 
 var errGoexit = errors.New("runtime.Goexit was called")
 
@@ -22,7 +33,7 @@ func Recovered(value any) error {
 	if value == nil {
 		value = errGoexit
 	}
-	return NewPanic(value, debug.Stack())
+	return &PanicError{value, debug.Stack()}
 }
 
 // Cause returns nil while ctx lasts, and then an error that matches both

@@ -15,17 +15,20 @@ func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 	check.NotNil("observable.FromFunc", "task", task != nil)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		var result T
-		s.WhenReady(func() {
+		engine.Open(s, out, engine.Finite, func() {
 			s.Go(func(ctx context.Context) (err error) {
 				result, err = task(ctx)
 				return err
 			}, func(err error) {
-				if err != nil {
+				switch {
+				case err == nil:
+					engine.Emit(s, out, engine.Accepted, []T{result})
+				case s.Drains(engine.Finite):
+					out.End(nil)
+				default:
 					engine.End(s, out, err)
-				} else {
-					Just(result).into(s, out)
 				}
-			})
+			}).EndWithDrain(engine.Finite)
 		})
 	})
 }
@@ -33,18 +36,22 @@ func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 // Create runs produce on a goroutine for each subscription. The stream has the
 // values passed to emit, and ends as produce does.
 //
-// emit returns when downstream is ready for another value, or with an error
-// when no more are wanted; ctx ends then too. Several goroutines may call it,
-// until produce returns. To interrupt a read that takes no context, close the
-// connection from [context.AfterFunc], as the example does.
+// emit returns nil if, and only if, its value went downstream. It waits until
+// downstream is ready for another value, or until no more are wanted; ctx has then
+// ended, and the next emit fails. Several goroutines may call emit, until produce
+// returns. To interrupt a read that takes no context, close the connection from
+// [context.AfterFunc], as the example does.
+//
+// Create is for live feeds, so a drain ends it even in an inner stream. Write finite
+// work with [FromFunc] or [FromSeq].
 func Create[T any](produce func(ctx context.Context, emit func(T) error) error) Observable[T] {
 	check.NotNil("observable.Create", "produce", produce != nil)
 	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Produce(s, out, produce) })
 }
 
-// FromSeq ranges over seq on a goroutine, for each subscription. An iterator
-// that is blocked cannot be interrupted, and delays the end; use [Create] for one
-// that may block for long.
+// FromSeq ranges over seq for each subscription, and asks for a value only while
+// one is wanted. An iterator may block, but it cannot be interrupted, so it then
+// delays the end; use [Create] for one that may block for long.
 func FromSeq[T any](seq iter.Seq[T]) Observable[T] {
 	check.NotNil("observable.FromSeq", "seq", seq != nil)
 	return FromSeq2(func(yield func(T, error) bool) {
@@ -55,26 +62,18 @@ func FromSeq[T any](seq iter.Seq[T]) Observable[T] {
 // FromSeq2 is [FromSeq] for an iterator that can fail. Its first error ends the stream.
 func FromSeq2[T any](seq iter.Seq2[T, error]) Observable[T] {
 	check.NotNil("observable.FromSeq2", "seq", seq != nil)
-	return Create(func(_ context.Context, emit func(T) error) error {
-		for v, err := range seq {
-			if err == nil {
-				err = emit(v)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Iterate(s, out, seq) })
 }
 
 // FromChan emits what it receives from ch, and completes when ch is closed. It
-// receives only when downstream can take a value. A graceful stop (TakeUntil, or
-// the Stop of retry.Each) delivers one that it has just received; a cancellation
-// may discard it. Subscribers compete for values, and a nil channel never emits.
+// receives only when downstream can take a value. Subscribers compete for values,
+// and a nil channel never emits.
+//
+// A value that it received just as its subscription ended goes to the next
+// subscriber of the same Observable. So call FromChan once, outside a retry.
 func FromChan[T any](ch <-chan T) Observable[T] {
 	if ch == nil {
 		return Never[T]()
 	}
-	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Receive(s, out, ch) })
+	return define(engine.NewChannel(ch).Receive)
 }

@@ -58,9 +58,8 @@ func (o Observable[T]) All(ctx context.Context) iter.Seq2[T, error] {
 // the values that came before it.
 func (o Observable[T]) ToSlice(ctx context.Context) ([]T, error) {
 	var values []T
-	sub := engine.Subscribe(ctx, o.source(ctx, "Observable.ToSlice"), func(v T) { values = append(values, v) })
-	<-sub.Done()
-	return values, sub.Err()
+	err := engine.Run(ctx, o.source(ctx, "Observable.ToSlice"), func(v T) { values = append(values, v) })
+	return values, err
 }
 
 // First returns the first value and stops the stream. If the stream completes
@@ -68,7 +67,7 @@ func (o Observable[T]) ToSlice(ctx context.Context) ([]T, error) {
 func (o Observable[T]) First(ctx context.Context) (T, error) {
 	src := o.source(ctx, "Observable.First")
 	var first T
-	sub := engine.Subscribe(ctx, engine.New(func(s *engine.Scope, out engine.Sink[T]) {
+	err := engine.Run(ctx, engine.New(func(s *engine.Scope, out engine.Sink[T]) {
 		src.Attach(s.Child(), func(v T) {
 			out.Next(v)
 			out.End(nil)
@@ -79,8 +78,7 @@ func (o Observable[T]) First(ctx context.Context) (T, error) {
 			out.End(err)
 		})
 	}), func(v T) { first = v })
-	<-sub.Done()
-	return first, sub.Err()
+	return first, err
 }
 
 func (o Observable[T]) source(ctx context.Context, fn string) engine.Source[T] {
@@ -92,7 +90,7 @@ func define[T any](start func(*engine.Scope, engine.Sink[T])) Observable[T] {
 	return Observable[T](engine.New(start))
 }
 
-// Subscription is one run of a stream. Its methods suit any goroutine.
+// Subscription is one run of a stream. It is safe for concurrent use.
 type Subscription engine.Subscription
 
 // Done returns a channel that closes when the stream has ended and every

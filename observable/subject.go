@@ -1,6 +1,7 @@
 package observable
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -14,7 +15,8 @@ var ErrClosed = errors.New("observable: the subject has ended")
 
 // Subject is a hot source: each subscriber gets the values that are published
 // while it is subscribed, and all get them in the same order. The zero Subject
-// is ready for use. Its methods suit any goroutine, and run no subscriber's code.
+// is ready for use. It is safe for concurrent use, and its methods run no
+// subscriber's code.
 //
 // A subscriber may fall 64 values behind; then Publish waits for it. Put
 // operators.KeepLatest in front of one that should lose values instead.
@@ -29,23 +31,14 @@ func (s *Subject[T]) Observable() Observable[T] {
 }
 
 // Publish gives v to every subscriber, waiting until each has room. If it
-// returns an error, because ctx or the subject has ended, none got v.
+// returns an error, because ctx or the subject has ended, none got v. Calls that
+// have to wait are served in order of arrival.
 func (s *Subject[T]) Publish(ctx context.Context, v T) error {
 	check.NotNil("Subject.Publish", "ctx", ctx != nil)
-	for ctx.Err() == nil {
-		room, ended := s.hub.Offer(v)
-		if ended {
-			return ErrClosed
-		}
-		if room == nil {
-			return nil
-		}
-		select {
-		case <-room:
-		case <-ctx.Done():
-		}
+	if ctx.Err() == nil && s.hub.Publish(ctx, v) {
+		return nil
 	}
-	return fault.Cause(ctx)
+	return cmp.Or(fault.Cause(ctx), ErrClosed)
 }
 
 // Complete ends the stream, behind the values already published. Only the first

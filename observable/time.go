@@ -12,7 +12,13 @@ import (
 // fires at once if d is not positive.
 func Timer(d time.Duration) Observable[time.Time] {
 	return define(func(s *engine.Scope, out engine.Sink[time.Time]) {
-		s.NewTimer(func() { Just(time.Now()).into(s, out) }).Set(d)
+		timer := s.NewTimer(func() { engine.Emit(s, out, engine.Accepted, []time.Time{time.Now()}) })
+		timer.Set(d)
+		s.OnDrain(func() {
+			if s.Drains(engine.Finite) && timer.Pending() {
+				out.End(nil)
+			}
+		})
 	})
 }
 
@@ -26,14 +32,13 @@ func Interval(d time.Duration) Observable[int] {
 		start, tick := sched.Now(), 0
 		timer := s.NewTimer(pump.Wake)
 		pump.Init(s, func() {
-			if pump.Next() {
+			if !s.Drains(engine.Live) && pump.Next() {
 				out.Next(tick)
 				tick++
 				timer.Set(d - (sched.Now()-start)%d)
 			}
 		})
 		timer.Set(d)
+		s.OnDrain(func() { out.End(nil) })
 	})
 }
-
-func (o Observable[T]) into(s *engine.Scope, out engine.Sink[T]) { engine.Source[T](o).Into(s, out) }

@@ -77,7 +77,7 @@ func CombineLatest[A, B, R any](a observable.Observable[A], b observable.Observa
 }
 
 // WithLatestFrom emits f of each value of a and the latest value of b. It drops
-// the values of a that come before b has one. b is never paused, and its
+// the values of a that come before b has one. b is never paused or drained, and its
 // completion changes nothing.
 //
 //	a       -1---2---3|
@@ -87,7 +87,7 @@ func WithLatestFrom[A, B, R any](a observable.Observable[A], b observable.Observ
 	inA, inB := pair("operators.WithLatestFrom", a, b, f)
 	return define(func(s *engine.Scope, out engine.Sink[R]) {
 		var right latest[B]
-		inB.Attach(s.Decoupled(), right.set, func(err error) {
+		inB.Attach(s.Decoupled().Shielded(), right.set, func(err error) {
 			if err != nil {
 				out.End(err)
 			}

@@ -22,7 +22,7 @@ func Catch[T any](src observable.Observable[T], f func(error) observable.Observa
 			if err == nil || isPanic(err) {
 				out.End(err)
 			} else {
-				fallback(err).Into(s, out)
+				fallback(err).Into(s.AsInner(), out)
 			}
 		})
 	})

@@ -3,12 +3,12 @@ package operators
 import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/observable"
 )
 
 // MergeMap subscribes to f of each value, at most n at once, and emits what they
-// emit as it comes. It reads up to 64 values ahead.
+// emit as it comes. It takes a value only when it can start on it, and pauses
+// src meanwhile; put a [Buffer] before it to let src run ahead.
 //
 //	src     -a---b------|
 //	f(a)     --1---2|
@@ -16,7 +16,7 @@ import (
 //	result  ---1--32--4-|
 //
 // An inner stream's error ends everything at once. The source's error waits
-// until the values already read have been seen through.
+// until the inner streams have ended.
 func MergeMap[T, R any](src observable.Observable[T], n int, f func(T) observable.Observable[R]) observable.Observable[R] {
 	check.AtLeast("operators.MergeMap", "n", n, 1)
 	return mergeMap("operators.MergeMap", src, n, f)
@@ -40,61 +40,35 @@ func Flatten[T any](src observable.Observable[[]T]) observable.Observable[T] {
 func mergeMap[T, R any](fn string, src observable.Observable[T], n int, f func(T) observable.Observable[R]) observable.Observable[R] {
 	in, inner := source(fn, "src", src), projection(fn, f)
 	return define(func(s *engine.Scope, out engine.Sink[R]) {
-		m := &merger[T, R]{scope: s, outer: s.Gated(), out: out, inner: inner, limit: n}
-		m.onInnerEnd = m.innerEnded
-		in.Attach(m.outer, m.accept, m.outerEnded)
+		outer, running := s.Gated(), 0
+		var sourceErr error
+		regulate := func() {
+			outer.SetPaused(running >= n)
+			if running == 0 && outer.Stopped() {
+				out.End(sourceErr)
+			}
+		}
+		innerEnded := func(err error) {
+			if err != nil {
+				out.End(err)
+				return
+			}
+			running--
+			regulate()
+		}
+		in.Attach(outer, func(v T) {
+			running++
+			inner(v).Attach(s.Inner(), out.Next, innerEnded)
+			outer.SetPaused(running >= n)
+		}, func(err error) {
+			sourceErr = err
+			if isPanic(err) {
+				out.End(err)
+			} else {
+				regulate()
+			}
+		})
 	})
-}
-
-type merger[T, R any] struct {
-	scope, outer  *engine.Scope
-	out           engine.Sink[R]
-	inner         func(T) engine.Source[R]
-	onInnerEnd    func(error)
-	waiting       fifo.Ring[T]
-	limit, active int
-	advancing     bool // advance is on the stack: an inner that ends at once must not nest another
-	ended         bool
-	err           error
-}
-
-func (m *merger[T, R]) accept(v T) {
-	m.waiting.Push(v)
-	m.advance()
-}
-
-func (m *merger[T, R]) outerEnded(err error) {
-	if isPanic(err) {
-		m.out.End(err)
-		return
-	}
-	m.ended, m.err = true, err
-	m.advance()
-}
-
-func (m *merger[T, R]) innerEnded(err error) {
-	if err != nil {
-		m.out.End(err)
-		return
-	}
-	m.active--
-	m.advance()
-}
-
-func (m *merger[T, R]) advance() {
-	if m.advancing {
-		return
-	}
-	m.advancing = true
-	for m.active < m.limit && m.waiting.Len() > 0 && !m.scope.Stopped() {
-		m.active++
-		m.inner(m.waiting.Pop()).Attach(m.scope.Child(), m.out.Next, m.onInnerEnd)
-	}
-	m.advancing = false
-	m.outer.SetPaused(m.waiting.Len() >= readAhead)
-	if m.ended && m.active == 0 && m.waiting.Len() == 0 {
-		m.out.End(m.err)
-	}
 }
 
 // projection checks f, and returns it with a check on what it returns.

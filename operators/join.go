@@ -13,7 +13,7 @@ import (
 //	result  -a-b--c|
 func Concat[T any](sources ...observable.Observable[T]) observable.Observable[T] {
 	ins := each("operators.Concat", sources)
-	return sequence(len(ins), func(i int) engine.Source[T] { return ins[i] })
+	return sequence(len(ins), engine.Finite, func(i int) engine.Source[T] { return ins[i] })
 }
 
 // Repeat subscribes to src again each time it completes, for times
@@ -21,10 +21,11 @@ func Concat[T any](sources ...observable.Observable[T]) observable.Observable[T]
 func Repeat[T any](src observable.Observable[T], times int) observable.Observable[T] {
 	in := source("operators.Repeat", "src", src)
 	check.AtLeast("operators.Repeat", "times", times, 0)
-	return sequence(times, func(int) engine.Source[T] { return in })
+	return sequence(times, engine.Live, func(int) engine.Source[T] { return in })
 }
 
-func sequence[T any](n int, nth func(int) engine.Source[T]) observable.Observable[T] {
+// sequence runs n sources in turn. A drain that ends the given kind starts no later one.
+func sequence[T any](n int, kind engine.Kind, nth func(int) engine.Source[T]) observable.Observable[T] {
 	if n == 0 {
 		return observable.Empty[T]()
 	}
@@ -32,7 +33,7 @@ func sequence[T any](n int, nth func(int) engine.Source[T]) observable.Observabl
 		started, ended, looping := 0, 0, false
 		var advance func()
 		onEnd := func(err error) {
-			if err != nil {
+			if err != nil || s.Drains(kind) {
 				out.End(err)
 			} else if ended++; !looping {
 				advance()
@@ -90,6 +91,14 @@ func Race[T any](sources ...observable.Observable[T]) observable.Observable[T] {
 		for i := range rivals {
 			rivals[i] = s.Child()
 		}
+		// A drain ends idle sources at once, and that must not cut off one that holds values.
+		running := len(ins)
+		end := func(err error) {
+			running--
+			if err != nil || rivals == nil || running == 0 || !s.Drains(engine.Live) {
+				out.End(err)
+			}
+		}
 		for i, mine := range rivals {
 			next := func(v T) {
 				for _, rival := range rivals {
@@ -100,7 +109,7 @@ func Race[T any](sources ...observable.Observable[T]) observable.Observable[T] {
 				rivals = nil
 				out.Next(v)
 			}
-			ins[i].Attach(mine, next, out.End)
+			ins[i].Attach(mine, next, end)
 		}
 	})
 }

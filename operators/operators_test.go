@@ -48,7 +48,7 @@ func TestDiagrams(t *testing.T) {
 		{"a signal's error ends the stream", "a-b", "-#", "-#", "^!", op.SkipUntil[string, string]},
 		{"the loser is cancelled", "---a", "-b-c|", "-b-c|", "^!", func(a, b text) text { return op.Race(a, b) }},
 		{"held values outlast the source's error", "ab#", "--x|", "--x--x#", "^-!", func(a, b text) text {
-			return op.ConcatMap(a, func(string) text { return b })
+			return op.ConcatMap(op.Buffer(a, 64), func(string) text { return b })
 		}},
 		{"an inner error does not wait", "ab---|", "--#", "--#", "^-!", func(a, b text) text {
 			return op.MergeMap(a, 2, func(string) text { return b })
@@ -146,7 +146,7 @@ func TestHoldingLimits(t *testing.T) {
 		1 + 3: func(s numbers) numbers {
 			return op.MapConcurrent(s, 3, func(context.Context, int) (int, error) { return 0, nil })
 		},
-		2 + 64: func(s numbers) numbers {
+		2: func(s numbers) numbers {
 			return op.MergeMap(s, 2, func(int) numbers { return observable.Never[int]() })
 		},
 		64: func(s numbers) numbers { return op.Zip(s, observable.Never[int](), add) },

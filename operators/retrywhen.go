@@ -28,7 +28,7 @@ func RetryWhen[T, U any](src observable.Observable[T], signal func(err error, re
 	check.NotNil("operators.RetryWhen", "signal", signal != nil)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		r := &signalled[T, U]{scope: s, in: in, out: out, signal: signal}
-		r.loop.Init(s, r)
+		r.loop.Init(s, r, out.End)
 		r.Begin()
 	})
 }
@@ -57,9 +57,12 @@ func (r *signalled[T, U]) Ended(err error) {
 		r.out.End(fault.WithLast(err, r.last))
 		return
 	}
+	if !r.loop.Wait() {
+		return
+	}
 	r.retries++
 	r.last = err
-	wait := r.loop.Interlude()
+	wait := r.loop.Between()
 	source("operators.RetryWhen", "the result of signal", r.signal(err, r.retries)).Attach(wait, func(U) {
 		wait.Stop()
 		r.loop.Again()

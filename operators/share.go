@@ -18,6 +18,10 @@ import (
 // behind; then src is paused for all. Put [KeepLatest] in front of one that
 // should lose values instead. src sees the values of the first subscriber's
 // context, but nobody's cancellation or deadline.
+//
+// Branches within one subscription get each value in turn, before any gets the
+// next, unless one is paused. A subscriber that drains gets the values that were
+// shared with it, and completes. When all drain, so does src.
 func Share[T any](src observable.Observable[T]) observable.Observable[T] {
-	return observable.Observable[T](hub.Share(source("operators.Share", "src", src)))
+	return observable.Observable[T](hub.Share(source("operators.Share", "src", src), 1, 0))
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// readAhead is how many values an operator takes from a source before it has a
-// use for them.
+// readAhead is how many values Zip and GroupBy hold for a side or a group that
+// is not ready for them.
 const readAhead = 64
 
 // source opens an operator's argument, and refuses the zero Observable.
@@ -35,7 +35,7 @@ func conclude[T any](s *engine.Scope, out engine.Sink[T], err error, last ...T) 
 		out.End(err)
 		return
 	}
-	engine.Source[T](observable.FromSlice(last)).Into(s, out)
+	engine.Emit(s, out, engine.Accepted, last)
 }
 
 // isPanic spots a panic that travels as an error, as one that a task got from

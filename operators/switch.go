@@ -49,7 +49,7 @@ func oneInner[T, R any](fn string, src observable.Observable[T], f func(T) obser
 				}
 				inner.Stop()
 			}
-			inner = s.Child()
+			inner = s.Inner()
 			project(v).Attach(inner, out.Next, end)
 		}, end)
 	})

@@ -32,9 +32,10 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 //	signal  ------x
 //	result  -a--b-|
 //
-// Put next to the source, it is the graceful shutdown: the stages below finish
-// what they hold, and a value that FromChan has received is not lost. For a
-// context, the signal is observable.FromChan(ctx.Done()).
+// It is a cut: what the stages before it hold is discarded. For a graceful stop,
+// use [DrainOn]. But the signal does not overtake a value that was published to a
+// Subject, or received from a channel, before it. If the signal comes from the same
+// Subject or [Share] as src, the cut falls just before the value that caused it.
 func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
 	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
@@ -43,7 +44,7 @@ func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observa
 			if err != nil {
 				out.End(err)
 			} else {
-				up.Settle(func() { out.End(nil) })
+				up.Cut(func() { out.End(nil) })
 			}
 		})
 		in.Attach(up, out.Next, out.End)

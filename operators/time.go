@@ -113,13 +113,14 @@ func Sample[T any](src observable.Observable[T], d time.Duration) observable.Obs
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		var newest latest[T]
 		in.Attach(s.Child(), newest.set, out.End)
-		ticks.Attach(s.Child(), func(int) { newest.flush(out.Next) }, out.End)
+		ticks.Attach(s.Child().Shielded(), func(int) { newest.flush(out.Next) }, out.End)
 	})
 }
 
 // Timeout fails with an error that matches [ErrTimeout] if d passes before the
-// first value, or after any value, with no other event. Time during which a slow
-// consumer has the stream paused does not count.
+// first value, or after any value, with no other event. Time does not count while
+// a slow consumer has the stream paused, or while another subscriber or group holds
+// up the [Share], Subject or [GroupBy] that the values come from.
 //
 //	src     -a-b------c|
 //	result  -a-b---#
@@ -128,12 +129,14 @@ func Timeout[T any](src observable.Observable[T], d time.Duration) observable.Ob
 	check.AtLeast("operators.Timeout", "d", d, 1)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		var watchdog *engine.Watchdog
-		in.Into(s, engine.Sink[T]{End: out.End, Next: func(v T) {
-			if out.Next(v); watchdog != nil {
-				watchdog.Feed()
+		up := s.Child()
+		in.Attach(up, func(v T) {
+			out.Next(v)
+			if watchdog != nil {
+				watchdog.Reset()
 			}
-		}})
+		}, out.End)
 		// Set after the source's timers, so that a value on the dot is in time.
-		watchdog = s.NewWatchdog(d, func() { out.End(fmt.Errorf("%w: no value within %v", ErrTimeout, d)) })
+		watchdog = up.NewWatchdog(d, func() { out.End(fmt.Errorf("%w: no value within %v", ErrTimeout, d)) })
 	})
 }

@@ -196,7 +196,7 @@ func (e *each[T, R]) retire(size int) {
 
 func (e *each[T, R]) stop() {
 	e.Stop = nil
-	e.intake.Settle(func() { e.closeIntake(nil) })
+	e.intake.Drain()
 }
 
 func (e *each[T, R]) closeIntake(err error) {

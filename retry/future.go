@@ -13,7 +13,7 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// Future is the outcome of [Async]. Its methods suit any goroutine.
+// Future is the outcome of [Async]. It is safe for concurrent use.
 type Future[T any] struct {
 	mu        sync.Mutex
 	call      *call[T] // nil once the outcome is known
@@ -77,19 +77,26 @@ func (f *Future[T]) OnDone(callback func(T, error)) {
 // Observable returns the outcome as a stream. Subscribing does not start the
 // work again, and leaving does not cancel it.
 func (f *Future[T]) Observable() observable.Observable[T] {
-	outcome := engine.Source[T](observable.Defer(func() observable.Observable[T] {
-		if f.err != nil {
-			return observable.Fail[T](f.err)
-		}
-		return observable.Just(f.value)
-	}))
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
-		emit := func() { outcome.Into(s, out) }
+		known := false
+		emit := func() {
+			known = true
+			if f.err != nil {
+				engine.End(s, out, f.err)
+			} else {
+				engine.Emit(s, out, engine.Accepted, []T{f.value})
+			}
+		}
 		listener := &fifo.Link[func()]{Value: func() { s.Send(emit) }}
 		if !f.listen(listener) {
 			emit()
 			return
 		}
+		s.OnDrain(func() {
+			if !known && s.Drains(engine.Finite) {
+				out.End(nil)
+			}
+		})
 		s.OnStop(func() {
 			f.mu.Lock()
 			defer f.mu.Unlock()

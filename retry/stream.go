@@ -26,7 +26,7 @@ func Stream[T any](src observable.Observable[T], p Policy) observable.Observable
 		if rules := r.series.rules; rules.attemptTimeout > 0 || rules.resetOnValue || rules.resetAfter > 0 || len(rules.onGiveUp) > 0 {
 			r.next = r.observe
 		}
-		r.loop.Init(s, r)
+		r.loop.Init(s, r, r.end)
 		r.Begin()
 	}))
 }
@@ -98,7 +98,7 @@ func (r *stream[T]) subscribe() {
 
 func (r *stream[T]) observe(v T) {
 	if !r.flowing {
-		r.flowing, r.flowingAt = true, sched.Now()
+		r.flowing, r.flowingAt = true, r.scope.Clock()
 		if r.watchdog != nil {
 			r.watchdog.Stop()
 		}
@@ -111,14 +111,14 @@ func (r *stream[T]) observe(v T) {
 // noteRecovery forgets the failures before an attempt that has proved healthy.
 func (r *stream[T]) noteRecovery() {
 	rules := r.series.rules
-	if r.flowing && (rules.resetOnValue || rules.resetAfter > 0 && sched.Now()-r.flowingAt >= rules.resetAfter) {
+	if r.flowing && (rules.resetOnValue || rules.resetAfter > 0 && r.scope.Clock()-r.flowingAt >= rules.resetAfter) {
 		r.series = series{rules: rules}
 	}
 	r.flowing = false
 }
 
 func (r *stream[T]) Ended(err error) {
-	if err == nil && !r.series.rules.retryOnComplete {
+	if err == nil && (!r.series.rules.retryOnComplete || r.scope.Drains(engine.Live)) {
 		r.end(nil)
 		return
 	}
@@ -137,7 +137,7 @@ func (r *stream[T]) announce(v verdict) {
 		r.carryOut(v)
 		return
 	}
-	interlude, began := r.loop.Interlude(), sched.Now()
+	interlude, began := r.loop.Between(), sched.Now()
 	interlude.Go(hooks, func(error) {
 		interlude.Stop()
 		if v, calledOff := r.series.confirm(r.scope.Context(), v, began, forCaller); calledOff {
@@ -154,9 +154,9 @@ func (r *stream[T]) carryOut(v verdict) {
 		r.end(v.err)
 	case v.delay <= 0:
 		r.loop.Again()
-	default:
+	case r.loop.Wait():
 		if r.timer == nil {
-			r.timer = r.scope.NewTimer(r.Begin)
+			r.timer = r.scope.NewTimer(r.loop.Again)
 		}
 		r.timer.Set(v.delay)
 	}

@@ -29,6 +29,7 @@ type Span struct {
 // Cold returns a source that plays events to each subscriber. Their times count
 // from the subscription, and must not decrease. What falls due while the
 // subscriber is paused waits, in order. With no ending event, it stays open.
+// A drain completes it, except in an inner stream.
 func Cold[T any](h *Harness, events ...Event[T]) *Source[T] {
 	return newSource(h, events, caller())
 }
@@ -62,15 +63,15 @@ func (s *Source[T]) Subscriptions() []Span {
 
 func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
 	// In turn with synchronous sources: one that wins a race first leaves no span here.
-	if note := func() { scope.OnStop(s.open()) }; scope.Spend() {
-		note()
-	} else {
-		scope.Post(note)
-	}
+	scope.Soon(func() {
+		if !scope.Drains(engine.Finite) {
+			scope.OnStop(s.open())
+		}
+	})
 	var pump engine.Pump
 	played, due := 0, 0
 	pump.Init(scope, func() {
-		for played < due && pump.Next() {
+		for played < due && !scope.Drains(engine.Finite) && pump.Next() {
 			e := s.script[played]
 			if played++; e.Done || e.Err != nil {
 				out.End(e.Err)
@@ -87,6 +88,11 @@ func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
 	for _, e := range s.script {
 		scope.NewTimer(moveOn).Set(e.At)
 	}
+	scope.OnDrain(func() {
+		if scope.Drains(engine.Finite) {
+			out.End(nil)
+		}
+	})
 }
 
 // open notes a subscription, and returns the function that notes its end.

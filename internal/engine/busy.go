@@ -1,6 +1,6 @@
 package engine
 
-// Busy reports whether goroutines started under s have yet to return.
+// Busy reports whether goroutines started under s, which has stopped, have yet to return.
 func (s *Scope) Busy() bool { return s.busy > 0 }
 
 // Close stops s, and calls f in a later job, once the goroutines of s have
@@ -36,9 +36,14 @@ func (s *Scope) Dismiss(other *Subscription) (ended func()) {
 	}
 }
 
+// hold counts a goroutine. Only a scope that has stopped tells its parent, so the
+// cost of a task does not grow with the depth of the tree.
 func (s *Scope) hold() {
 	for ; s != nil; s = s.parent {
 		s.busy++
+		if s.busy > 1 || !s.stopped {
+			return
+		}
 	}
 }
 
@@ -46,8 +51,11 @@ func (s *Scope) hold() {
 // ancestors stay held until a later job, so they see whatever onIdle starts.
 func (s *Scope) letGo() {
 	for ; s != nil; s = s.parent {
-		if s.busy--; s.busy == 0 && s.onIdle != nil {
-			f := s.onIdle
+		s.busy--
+		if s.busy > 0 || !s.stopped {
+			return
+		}
+		if f := s.onIdle; f != nil {
 			s.onIdle = nil
 			s.sub.jobs.Push(jobFunc(s.parent.letGo))
 			s.sub.current = s.parent

@@ -42,6 +42,7 @@ func TestPauseOvertakesAResumeThatIsQueued(t *testing.T) {
 	b := newBench(t)
 	s := b.root.Gated()
 	s.SetPaused(true)
+	s.WhenReady(func() {})
 	s.SetPaused(false)
 	assert.False(t, s.Ready())
 	s.SetPaused(true)

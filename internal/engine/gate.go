@@ -16,34 +16,39 @@ type gate struct {
 	parent  *gate
 	line    fifo.List[*Pump]
 
-	// The gate's clock stands still while it or a parent is closed. Only gates
-	// with a Watchdog behind them keep one.
+	// The gate's clock stands still while it or a parent is closed. A gate keeps
+	// one only from the first time that it is read.
 	timed bool
 	mark  time.Duration // closed: the reading; open: the lag behind the parent
 }
 
-// SetPaused pauses s at once, or resumes it in a later job. s must come from
-// Gated or Decoupled.
+// SetPaused pauses s at once, or resumes it: in a later job, if sources are lined
+// up. s must come from Gated or Decoupled.
 func (s *Scope) SetPaused(paused bool) {
-	switch g := s.gate; {
-	case s.stopped:
-	case paused:
-		g.opening = false
-		g.set(true)
-	case g.closed && !g.opening:
-		g.opening = true
-		s.sub.jobs.Push(g)
+	if !s.stopped {
+		s.gate.request(s.sub, paused)
 	}
 }
 
 // Ready reports whether a value may be sent downstream now.
 func (s *Scope) Ready() bool { return s.gate.blocker() == nil && !s.Stopped() }
 
-// Step is Ready for a source that emits in a loop: it also spends fuel.
-func (s *Scope) Step() bool {
+// step is Ready for a source that emits in a loop: it also spends fuel.
+func (s *Scope) step() bool {
 	u := s.sub
 	u.fuel--
 	return u.fuel >= 0 && s.gate.blocker() == nil && !s.stopped && !u.cancelled.Load()
+}
+
+func (g *gate) request(u *Subscription, closed bool) {
+	switch {
+	case closed || g.line.Empty():
+		g.opening = false
+		g.set(closed)
+	case g.closed && !g.opening:
+		g.opening = true
+		u.jobs.Push(g)
+	}
 }
 
 func (g *gate) blocker() *gate {
@@ -69,21 +74,21 @@ func (g *gate) open() {
 
 func (g *gate) set(closed bool) {
 	if g.timed && g.closed != closed {
-		g.mark = g.parent.clock() - g.mark
+		g.mark = g.parent.clock(sched.Now()) - g.mark
 	}
 	g.closed = closed
 }
 
-func (g *gate) clock() time.Duration {
+func (g *gate) clock(now time.Duration) time.Duration {
 	if g == nil {
-		return sched.Now()
+		return now
 	}
 	if !g.timed {
 		g.timed = true
-		g.parent.clock()
+		g.parent.clock(now)
 	}
 	if g.closed {
 		return g.mark
 	}
-	return g.parent.clock() - g.mark
+	return g.parent.clock(now) - g.mark
 }

@@ -8,68 +8,79 @@ import (
 )
 
 // Produce runs produce on a goroutine once s is ready, and passes what it emits
-// to out. emit suits any goroutine. It returns when s is ready for another
-// value, or with an error when none is wanted.
+// to out. Any goroutine may call emit. It returns nil if its value went downstream,
+// and does so when s is ready for another or the context has ended.
 func Produce[T any](s *Scope, out Sink[T], produce func(context.Context, func(T) error) error) {
-	p := &producer[T]{scope: s, next: out.Next}
-	p.pump.Init(s, p.serve)
-	s.WhenReady(func() {
-		s.Go(func(ctx context.Context) error {
-			p.ctx = ctx
-			return produce(ctx, p.emit)
-		}, func(err error) {
-			p.closed = true
-			End(s, out, err)
-		})
+	Open(s, out, Live, func() {
+		p := &producer[T]{scope: s, out: out, refusedBy: Live}
+		p.start(Live, func(ctx context.Context) error { return produce(ctx, p.emit) }).EndWithDrain(Live)
 	})
 }
 
 type producer[T any] struct {
-	scope   *Scope
-	ctx     context.Context
-	next    func(T)
-	closed  bool // produce has returned
-	blocked fifo.Ring[*offer[T]]
-	pump    Pump
-	spare   atomic.Pointer[offer[T]]
+	scope     *Scope
+	out       Sink[T]
+	ctx       context.Context
+	refusedBy Kind // the drain after which no value goes downstream
+	returned  bool
+	blocked   fifo.Ring[*offer[T]]
+	pump      Pump
+	spare     atomic.Pointer[offer[T]]
 }
 
 // offer is a call of emit that has to wait.
 type offer[T any] struct {
-	from     *producer[T]
-	value    T
-	sent     bool
-	accepted chan struct{}
+	from  *producer[T]
+	value T
+	state atomic.Int32 // the queue and the caller race to move it on from offered
+	ready chan struct{}
 }
 
+const (
+	offered = iota
+	sent
+	withdrawn
+)
+
+// start runs produce as a source of the given kind.
+func (p *producer[T]) start(kind Kind, produce func(context.Context) error) *Task {
+	s := p.scope
+	p.pump.Init(s, p.serve)
+	return s.Go(func(ctx context.Context) error {
+		p.ctx = ctx
+		return produce(ctx)
+	}, func(err error) {
+		p.returned = true
+		if s.Drains(kind) {
+			p.out.End(nil)
+		} else {
+			End(s, p.out, err)
+		}
+	})
+}
+
+func (p *producer[T]) open() bool { return !p.returned && !p.scope.Drains(p.refusedBy) }
+
 func (p *producer[T]) emit(v T) error {
-	sent := false
-	if u := p.scope.sub; u.tryAcquire() {
+	state := int32(offered)
+	if p.scope.sub.tryAcquire() {
 		var ready bool
-		if sent, ready = p.emitHere(v); ready {
+		state, ready = p.emitHere(v)
+		if ready {
 			return nil
 		}
 	}
-	if err := p.ctx.Err(); err != nil {
-		return err
+	if p.ctx.Err() == nil {
+		state = p.await(v, state)
 	}
-	o := p.spare.Swap(nil)
-	if o == nil {
-		o = &offer[T]{from: p, accepted: make(chan struct{}, 1)}
-	}
-	o.value, o.sent = v, sent
-	p.scope.sub.deliver(o, guest)
-	select {
-	case <-o.accepted:
-		p.spare.Store(o)
+	if state == sent {
 		return nil
-	case <-p.ctx.Done():
-		return p.ctx.Err()
 	}
+	return p.ctx.Err()
 }
 
 // emitHere passes v down on the producer's goroutine, which holds the queue.
-func (p *producer[T]) emitHere(v T) (sent, ready bool) {
+func (p *producer[T]) emitHere(v T) (state int32, ready bool) {
 	s, u := p.scope, p.scope.sub
 	returned := false
 	defer u.guard(&returned)
@@ -77,20 +88,39 @@ func (p *producer[T]) emitHere(v T) (sent, ready bool) {
 	if !s.stopped {
 		u.beginJob()
 	}
-	if !p.closed && p.blocked.Len() == 0 && s.Ready() {
-		u.current = s
-		p.next(v)
-		sent, ready = true, s.Ready()
+	if p.open() && p.blocked.Len() == 0 && s.Ready() {
+		u.current, state = s, sent
+		p.out.Next(v)
+		ready = s.Ready()
 	}
 	returned = true
 	if !u.release() {
 		u.work(guest)
 	}
-	return sent, ready
+	return state, ready
+}
+
+// await has the queue send v, unless it has been sent, and waits for room.
+func (p *producer[T]) await(v T, state int32) int32 {
+	o := p.spare.Swap(nil)
+	if o == nil {
+		o = &offer[T]{from: p, ready: make(chan struct{}, 1)}
+	}
+	o.value = v
+	o.state.Store(state)
+	p.scope.sub.deliver(o, guest)
+	select {
+	case <-o.ready:
+		p.spare.Store(o)
+		return sent
+	case <-p.ctx.Done():
+		o.state.CompareAndSwap(offered, withdrawn)
+		return o.state.Load()
+	}
 }
 
 func (o *offer[T]) run() {
-	if p := o.from; !p.closed && !p.scope.stopped {
+	if p := o.from; p.open() && !p.scope.stopped {
 		p.blocked.Push(o)
 		p.pump.Wake()
 	}
@@ -99,15 +129,14 @@ func (o *offer[T]) run() {
 // serve sends the blocked values in order, and lets each emit return once
 // downstream is ready again.
 func (p *producer[T]) serve() {
-	for !p.closed && p.blocked.Len() > 0 && p.pump.Next() {
+	for p.open() && p.blocked.Len() > 0 && p.pump.Next() {
 		o := p.blocked.Front()
-		if !o.sent {
-			o.sent = true
-			p.next(o.value)
+		if o.state.CompareAndSwap(offered, sent) {
+			p.out.Next(o.value)
 			continue
 		}
 		var zero T
 		o.value = zero
-		p.blocked.Pop().accepted <- struct{}{}
+		p.blocked.Pop().ready <- struct{}{}
 	}
 }

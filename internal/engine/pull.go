@@ -1,18 +1,20 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rebound-go/rebound/internal/fault"
 )
 
 // Pull subscribes to src and calls yield with each value, on the caller's
-// goroutine and off the queue; src is paused meanwhile. It returns when the
-// subscription is done, which is also awaited if yield panics.
+// goroutine; src is paused meanwhile. It returns when the subscription is done,
+// which is also awaited if yield panics.
 func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 	u := open(ctx)
+	u.watch()
 	u.root.gate = &gate{}
-	c := &cursor[T]{sub: u, gate: u.root.gate, handed: make(chan T, 1)}
+	c := &cursor[T]{sub: u, gate: u.root.gate, yield: yield, handed: make(chan T, 1)}
 	u.onEnd = func(error) { close(c.handed) }
 	defer func() {
 		if !c.ended {
@@ -22,26 +24,22 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 	}()
 
 	u.jobs.Push(jobFunc(func() { wire(u, src, c.put) }))
-	u.work(puller)
-	for {
+	u.work(consumer)
+	for !c.left {
 		v, ok := c.take()
-		if !ok {
-			break
-		}
-		if ctx.Err() == nil && !yield(v) {
-			return nil
-		}
-		if u.tryAcquire() {
+		switch {
+		case !ok:
+			<-u.done
+			return cmp.Or(u.err, fault.Cause(ctx))
+		case ctx.Err() == nil && !yield(v):
+			c.left = true
+		case u.tryAcquire():
 			c.pullHere()
-		} else {
-			u.deliver(c, puller)
+		default:
+			u.deliver(c, consumer)
 		}
 	}
-	<-u.done
-	if u.err != nil {
-		return u.err
-	}
-	return fault.Cause(ctx)
+	return nil
 }
 
 // cursor carries one value at a time from the queue to the consumer. When the
@@ -49,9 +47,11 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 type cursor[T any] struct {
 	sub    *Subscription
 	gate   *gate
+	yield  func(T) bool
 	value  T
 	full   bool
 	ended  bool
+	left   bool // yield wants no more
 	handed chan T
 }
 
@@ -61,7 +61,7 @@ func (c *cursor[T]) run() { c.gate.open() }
 func (c *cursor[T]) pullHere() {
 	u, returned := c.sub, false
 	defer u.guard(&returned)
-	u.role = puller
+	u.role = consumer
 	u.beginJob()
 	c.gate.open()
 	returned = true
@@ -71,13 +71,33 @@ func (c *cursor[T]) pullHere() {
 }
 
 func (c *cursor[T]) put(v T) {
-	c.gate.set(true)
-	if c.sub.role == puller {
+	u := c.sub
+	switch {
+	case u.direct:
+		c.yieldHere(v)
+	case u.role == consumer:
+		c.gate.set(true)
 		c.value, c.full = v, true
-		c.sub.role = guest
-	} else {
+		u.role = guest
+	default:
+		c.gate.set(true)
 		c.handed <- v
 	}
+}
+
+func (c *cursor[T]) yieldHere(v T) {
+	u := c.sub
+	u.checkCancelled()
+	if u.root.stopped {
+		return
+	}
+	u.inBody = true
+	c.left = !c.yield(v)
+	u.inBody = false
+	if c.left {
+		u.root.Stop()
+	}
+	u.checkCancelled()
 }
 
 func (c *cursor[T]) take() (v T, ok bool) {
@@ -88,4 +108,25 @@ func (c *cursor[T]) take() (v T, ok bool) {
 	v, ok = <-c.handed
 	c.ended = !ok
 	return v, ok
+}
+
+// goDirect reports whether a source that blocks may do so on the queue, and keep it
+// to the end. It may if the goroutine is the consumer's, and nothing else could need
+// the queue: the stages in between only pass values on. The consumer then gets each
+// value by a plain call.
+func (s *Scope) goDirect() bool {
+	u := s.sub
+	u.direct = s == &u.root && u.role == consumer && s.Ready() && s.owned.Empty() && s.busy == 0 && u.jobs.Len() == 0
+	return u.direct
+}
+
+// stayDirect reports whether a direct source should take another value.
+func (s *Scope) stayDirect() bool {
+	u := s.sub
+	u.fuel--
+	if u.fuel < 0 {
+		u.gaveWay = true
+		u.beginJob()
+	}
+	return !s.Stopped()
 }

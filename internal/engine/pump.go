@@ -30,7 +30,7 @@ func (p *Pump) Wake() {
 
 // Next reports whether one more value, or the end, may be sent now.
 func (p *Pump) Next() bool {
-	if p.scope.Step() {
+	if p.scope.step() {
 		return true
 	}
 	p.Suspend()
@@ -38,26 +38,39 @@ func (p *Pump) Next() bool {
 }
 
 // Suspend arranges a call of emit for when the scope is next ready.
-func (p *Pump) Suspend() {
+func (p *Pump) Suspend() { p.await(p.scope.gate.blocker()) }
+
+// await lines p up at g, or queues it as a job if g is nil.
+func (p *Pump) await(g *gate) {
 	s := p.scope
 	if p.queued || s.Stopped() {
 		return
 	}
 	p.queued = true
-	if g := s.gate.blocker(); g != nil {
-		if !p.tie.Linked() {
-			p.inLine.Value = p
-			s.Own(&p.tie, p)
-		}
-		g.line.Push(&p.inLine)
+	if g == nil {
+		s.sub.gaveWay = true
+		s.sub.jobs.Push(p)
 		return
 	}
-	s.sub.gaveWay = true
-	s.sub.jobs.Push(p)
+	if !p.tie.Linked() {
+		p.inLine.Value = p
+		s.Own(&p.tie, p)
+	}
+	g.line.Push(&p.inLine)
 }
 
 // Stop implements Stopper.
 func (p *Pump) Stop() { p.inLine.Remove() }
+
+// recall has emit called soon, even if p is lined up at a gate.
+func (p *Pump) recall() {
+	if p.inLine.Linked() {
+		p.inLine.Remove()
+		p.scope.sub.jobs.Push(p)
+	}
+}
+
+func (p *Pump) drained(Kind) { p.recall() }
 
 func (p *Pump) run() {
 	p.queued = false
@@ -71,7 +84,7 @@ func (p *Pump) run() {
 
 // WhenReady calls f once, as soon as s is ready and the job has fuel.
 func (s *Scope) WhenReady(f func()) {
-	if s.Step() {
+	if s.step() {
 		f()
 		return
 	}

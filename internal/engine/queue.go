@@ -27,10 +27,9 @@ const (
 type role uint8
 
 const (
-	owner  role = iota // nothing: it stays until the queue is empty
-	guest              // work of its own, to which it must soon return
-	worker             // an owner that will then do a task, if the queue starts one
-	puller             // a consumer's: an owner until it has a value, then a guest
+	owner    role = iota // nothing: it stays until the queue is empty
+	guest                // work of its own, to which it must soon return
+	consumer             // that of ForEach: an owner until it has a value, then a guest
 )
 
 type job interface{ run() }
@@ -52,6 +51,8 @@ type queue struct {
 	role    role
 	fuel    int
 	gaveWay bool  // a source has put off its work during this job
+	inBody  bool  // the job is in the body of a consumer's loop
+	direct  bool  // a source has the consumer's goroutine to itself
 	turns   uint8 // counts jobs, to yield to the scheduler when it wraps
 }
 
@@ -118,19 +119,11 @@ func (u *Subscription) release() bool {
 }
 
 // work runs the queue, which the caller holds, until it is released or handed on.
-// A worker gets back the task that was kept for it.
-func (u *Subscription) work(as role) *task {
-	var kept *task
+func (u *Subscription) work(as role) {
 	returned := false
 	defer u.guard(&returned)
 	u.role = as
-	for done := 0; ; done++ {
-		if kept = u.kept; u.jobs.Len() == 0 {
-			if u.kept = nil; u.release() {
-				break
-			}
-			u.kept = kept
-		}
+	for done := 0; !u.release(); done++ {
 		if u.role == guest && (u.gaveWay || done >= guestJobs) {
 			u.handOn()
 			break
@@ -139,16 +132,9 @@ func (u *Subscription) work(as role) *task {
 		if u.state.Load()&hasMail != 0 {
 			u.collectMail()
 		}
-		j := u.jobs.Pop()
-		// A finished task often lets its source take one more value. The kept
-		// task waits for that one job, and for no other.
-		if _, resumes := j.(*gate); !resumes || done > 1 {
-			u.launchKept()
-		}
-		j.run()
+		u.jobs.Pop().run()
 	}
 	returned = true
-	return kept
 }
 
 // beginJob lets the outside world in between two jobs.
@@ -163,9 +149,15 @@ func (u *Subscription) beginJob() {
 // guard is deferred by whoever runs the queue. After runtime.Goexit that
 // goroutine is lost, so a new one takes over; a panic is treated the same.
 func (u *Subscription) guard(returned *bool) {
-	if !*returned {
-		u.panicked(fault.Recovered(recover()))
-		u.launchKept()
-		u.handOn()
+	if *returned {
+		return
 	}
+	if u.inBody {
+		// The panic is that of a consumer's loop, and goes on to its caller.
+		u.inBody = false
+		u.root.Stop()
+	} else {
+		u.panicked(fault.Recovered(recover()))
+	}
+	u.handOn()
 }

@@ -1,61 +1,65 @@
 package engine
 
-import "context"
+import (
+	"context"
 
-// Receive passes on what comes from ch. It takes what is already there on the
-// queue, and waits for one value at a time in a task.
-func Receive[T any](s *Scope, out Sink[T], ch <-chan T) {
-	r := &receiver[T]{scope: s, out: out, ch: ch}
-	s.Own(&r.tie, r)
-	r.pump.Start(s, r.drain)
+	"github.com/rebound-go/rebound/internal/fifo"
+)
+
+// Receive passes on what comes from the channel. It takes what is already there on
+// the queue, and waits for one value at a time in a task.
+func (c *Channel[T]) Receive(s *Scope, out Sink[T]) {
+	r := &receiver[T]{scope: s, out: out, from: c}
+	r.pump.Start(s, r.pass)
 }
 
+// receiver is one subscription to a Channel, and the Work that waits on it.
 type receiver[T any] struct {
 	scope *Scope
 	out   Sink[T]
-	ch    <-chan T
+	from  *Channel[T]
 	pump  Pump
 	tie   Tie
 
-	waiting  bool          // a task is receiving
-	quit     chan struct{} // closed to call the task back
-	quitting bool
-	settled  func()
-
-	value     T
-	got, open bool
+	place   fifo.Link[chan struct{}] // its Value calls the task back
+	waiting bool                     // a task is receiving, and owns held
+	held    receipt[T]
+	sealed  func() // set by a cut
 }
 
-func (r *receiver[T]) drain() {
-	for (r.got || !r.quitting) && r.pump.Next() {
-		if !r.got {
-			select {
-			case r.value, r.open = <-r.ch:
-			default:
-				r.wait()
+func (r *receiver[T]) pass() {
+	s := r.scope
+	if !r.tie.Linked() && r.goDirect() {
+		return
+	}
+	s.Own(&r.tie, r)
+	for !r.waiting && !s.stopped {
+		draining := s.Drains(Live)
+		if !r.held.got {
+			if r.sealed != nil || !draining && !r.pump.Next() {
 				return
 			}
-		}
-		if !r.pass() {
+			r.held = r.from.poll(!draining)
+		} else if !r.pump.Next() {
 			return
 		}
+		switch next := r.held; {
+		case next.got && next.open && !s.Ready():
+		case next.got && next.open:
+			r.held = receipt[T]{}
+			r.out.Next(next.value)
+		case next.got || draining:
+			r.out.End(nil)
+			return
+		default:
+			r.wait()
+		}
 	}
-}
-
-func (r *receiver[T]) pass() (more bool) {
-	var v T
-	v, r.value, r.got = r.value, v, false
-	if r.open {
-		r.out.Next(v)
-	} else {
-		r.out.End(nil)
-	}
-	return r.open
 }
 
 func (r *receiver[T]) wait() {
-	if r.quit == nil {
-		r.quit = make(chan struct{})
+	if r.place.Value == nil {
+		r.from.join(&r.place)
 	}
 	r.waiting = true
 	r.scope.Start(context.Background(), r)
@@ -63,18 +67,18 @@ func (r *receiver[T]) wait() {
 
 // Do implements Work.
 func (r *receiver[T]) Do(context.Context) error {
-	select {
-	case r.value, r.open = <-r.ch:
-		r.got = true
-	case <-r.quit:
-	}
+	r.held = r.from.await(r.place.Value, nil)
 	return nil
 }
 
 // Done implements Work.
 func (r *receiver[T]) Done(error, bool) {
-	if r.waiting = false; r.settled != nil {
-		r.settled()
+	r.waiting = false
+	if r.sealed != nil {
+		r.sealed()
+	}
+	if r.scope.stopped {
+		r.leave(-1)
 	} else {
 		r.pump.Wake()
 	}
@@ -82,35 +86,64 @@ func (r *receiver[T]) Done(error, bool) {
 
 // Stop implements Stopper.
 func (r *receiver[T]) Stop() {
-	if !r.quitting && r.quit != nil {
-		close(r.quit)
+	if r.waiting {
+		r.from.leave(&r.place, receipt[T]{}, +1)
+		nudge(r.place.Value)
+	} else if r.place.Value != nil || r.held.got {
+		r.leave(0)
 	}
-	r.quitting = true
 }
 
-func (r *receiver[T]) settle(outer *Scope, begin func() (done func())) {
-	if r.Stop(); !r.waiting && !r.got {
-		return
-	}
-	done, earlier := begin(), r.settled
-	r.settled = func() {
+func (r *receiver[T]) leave(change int32) {
+	r.from.leave(&r.place, r.held, change)
+	r.held = receipt[T]{}
+}
+
+func (r *receiver[T]) drained(Kind) { nudge(r.place.Value) }
+
+// Seal implements Inlet.
+func (r *receiver[T]) Seal(changed func()) {
+	earlier := r.sealed
+	r.sealed = func() {
 		if earlier != nil {
 			earlier()
 		}
-		if !r.got {
-			done()
-			return
+		changed()
+	}
+	nudge(r.place.Value)
+}
+
+// Backlog implements Inlet.
+func (r *receiver[T]) Backlog() (values int, known bool) {
+	if !r.waiting && r.held.got {
+		return 1, true
+	}
+	return 0, !r.waiting
+}
+
+// goDirect does all the receiving on the consumer's goroutine, if it may.
+func (r *receiver[T]) goDirect() bool {
+	s, u := r.scope, r.scope.sub
+	if !s.goDirect() {
+		return false
+	}
+	r.from.join(&r.place)
+	s.Own(&r.tie, r)
+	for s.stayDirect() {
+		r.held = r.from.poll(true)
+		if !r.held.got {
+			ticket := u.sched.Ticket()
+			r.held = r.from.await(r.place.Value, u.ctx.Done())
+			u.sched.Rejoin(ticket)
 		}
-		outer.WhenReady(func() {
-			// If a stage in between is full, it is about to discard what it holds anyway.
-			if r.got && r.scope.Ready() {
-				r.pass()
-			}
-			done()
-		})
+		u.checkCancelled()
+		next := r.held
+		r.held = receipt[T]{}
+		if next.open {
+			r.out.Next(next.value)
+		} else if next.got {
+			r.out.End(nil)
+		}
 	}
-	if !r.waiting {
-		earlier = nil
-		r.settled()
-	}
+	return true
 }

@@ -26,16 +26,18 @@ type Resubscriber[T any] struct {
 	scope          *Scope
 	retrier        Retrier
 	attempt        *Scope
-	latest         *Scope // the attempt, or the interlude after it
+	latest         *Scope // the attempt, or the work after it
 	ending         error  // how the attempt ended, until the retrier has heard
-	end            func(error)
+	end, complete  func(error)
 	looping, again bool // run is on the stack, and has to go round once more
+	waiting        bool
+	hearsDrain     bool
 	tie            Tie
 }
 
-// Init readies r in scope s. The caller then begins the first attempt.
-func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
-	r.scope, r.retrier = s, retrier
+// Init readies r in scope s, with the End of its sink. The caller then begins the first attempt.
+func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier, complete func(error)) {
+	r.scope, r.retrier, r.complete = s, retrier, complete
 	r.end = r.End
 	s.Own(&r.tie, r)
 }
@@ -43,8 +45,9 @@ func (r *Resubscriber[T]) Init(s *Scope, retrier Retrier) {
 // Subscribe starts an attempt, and returns its scope.
 func (r *Resubscriber[T]) Subscribe(src Source[T], next func(T)) *Scope {
 	s, u := r.scope, r.scope.sub
-	attempt := &Scope{sub: u, gate: s.gate, parent: s, origin: r, stopped: s.stopped}
-	r.attempt, r.latest = attempt, attempt
+	attempt := s.Child()
+	attempt.origin = r
+	r.attempt, r.latest, r.waiting = attempt, attempt, false
 	if !attempt.Stopped() {
 		outer := u.current
 		u.current = attempt
@@ -93,18 +96,45 @@ func (r *Resubscriber[T]) Again() {
 
 func (r *Resubscriber[T]) run() {
 	r.scope.sub.current = r.scope
-	for r.looping, r.again = true, true; r.again && !r.scope.stopped; {
+	for r.looping, r.again = true, true; r.again && !r.scope.stopped && !r.completeIfDrained(); {
 		r.again = false
 		r.retrier.Begin()
 	}
 	r.looping = false
 }
 
-// Interlude returns a scope for work between two attempts. Nothing pauses it,
-// and Cancelled waits for its goroutines.
-func (r *Resubscriber[T]) Interlude() *Scope {
-	r.latest = r.scope.Decoupled()
+// Between returns a scope for work between two attempts. Nothing pauses or drains
+// it, and Cancelled waits for its goroutines.
+func (r *Resubscriber[T]) Between() *Scope {
+	r.latest = r.scope.Decoupled().Shielded()
 	return r.latest
+}
+
+// Wait says that the next attempt waits for something, after which the retrier will
+// call Again. It returns false if a drain has completed the stream instead. A drain
+// that comes during the wait does so too.
+func (r *Resubscriber[T]) Wait() bool {
+	if r.completeIfDrained() {
+		return false
+	}
+	if !r.hearsDrain {
+		r.hearsDrain = true
+		r.scope.OnDrain(func() {
+			if r.waiting {
+				r.completeIfDrained()
+			}
+		})
+	}
+	r.waiting = true
+	return true
+}
+
+func (r *Resubscriber[T]) completeIfDrained() bool {
+	drained := r.scope.Drains(Finite)
+	if drained {
+		r.complete(nil)
+	}
+	return drained
 }
 
 // Context returns the context for the running attempt's tasks.
@@ -116,8 +146,6 @@ func (r *Resubscriber[T]) interrupted(failure error) {
 	}
 	r.scope.origin.interrupted(failure)
 }
-
-func (r *Resubscriber[T]) settle(outer *Scope, begin func() func()) { r.attempt.settle(outer, begin) }
 
 // Stop implements Stopper.
 func (r *Resubscriber[T]) Stop() {

@@ -14,12 +14,15 @@ type Scope struct {
 	sub     *Subscription
 	gate    *gate // nil if nothing can pause it
 	stopped bool
-	busy    int32 // goroutines and holds in this subtree
+	drain   Kind  // the sources up to this kind must complete
+	shield  Kind  // how much of the parent's drain does not reach it
+	busy    int32 // its goroutines, and its stopped children that have some
 	parent  *Scope
 	origin  origin
 	owned   fifo.List[Stopper]
 	place   Tie
 	onIdle  func()
+	watch   *stopwatch // made on demand
 }
 
 // origin is the attempt, or else the subscription, that a scope works for.
@@ -51,6 +54,7 @@ func (s *Scope) Decoupled() *Scope { return s.adopt(&Scope{gate: &gate{}}) }
 
 func (s *Scope) adopt(child *Scope) *Scope {
 	child.sub, child.parent, child.origin = s.sub, s, s.origin
+	child.drain = s.drain
 	s.Own(&child.place, child)
 	return child
 }
@@ -70,6 +74,9 @@ func (s *Scope) OnStop(f func()) { s.Own(new(Tie), stopFunc(f)) }
 
 // Stop ends s and all that it owns. It does not wait for goroutines.
 func (s *Scope) Stop() {
+	if !s.stopped && s.busy > 0 {
+		s.parent.hold()
+	}
 	s.stopped = true
 	s.place.Remove()
 	for !s.owned.Empty() {
@@ -80,8 +87,8 @@ func (s *Scope) Stop() {
 // Stopped reports whether s has stopped, or is about to be cancelled.
 func (s *Scope) Stopped() bool { return s.stopped || s.sub.cancelled.Load() }
 
-// SharesQueue tells any goroutine whether two scopes belong to one subscription.
-func (s *Scope) SharesQueue(other *Scope) bool { return s.sub == other.sub }
+// Subscription returns, to any goroutine, the subscription that s belongs to.
+func (s *Scope) Subscription() *Subscription { return s.sub }
 
 // Context returns the context from which the scope's tasks derive theirs.
 func (s *Scope) Context() context.Context { return s.origin.Context() }
@@ -111,12 +118,24 @@ func (s *Scope) Post(f func()) { s.sub.jobs.Push(&scoped{s, f}) }
 // Send is Post for any goroutine. It runs nothing on the caller's.
 func (s *Scope) Send(f func()) { s.sub.send(&scoped{s, f}) }
 
-// Spend uses up some of the job's fuel. If there was none, the caller must give
-// way: it returns, and goes on from a Post.
-func (s *Scope) Spend() bool {
-	s.sub.fuel--
-	s.sub.gaveWay = s.sub.gaveWay || s.sub.fuel < 0
-	return s.sub.fuel >= 0
+// Soon runs f now if the job has fuel, and otherwise as Post does.
+func (s *Scope) Soon(f func()) {
+	u := s.sub
+	u.fuel--
+	if u.fuel >= 0 {
+		f()
+		return
+	}
+	u.gaveWay = true
+	s.Post(f)
+}
+
+// Pass gives v to next as work of s, which is then to blame for a panic.
+func Pass[T any](s *Scope, next func(T), v T) {
+	outer := s.sub.current
+	s.sub.current = s
+	next(v)
+	s.sub.current = outer
 }
 
 type scoped struct {

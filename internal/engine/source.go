@@ -21,7 +21,7 @@ type Sink[T any] struct {
 
 // New makes a Source that calls start for each subscription. start may run on
 // the goroutine that called Subscribe, so it must reach user code, and the
-// sink, only through a Pump, a Timer, a task, or after Spend.
+// sink, only through a Pump, a Timer, a task or Soon.
 func New[T any](start func(s *Scope, out Sink[T])) Source[T] {
 	return Source[T]{start: start}
 }
@@ -34,8 +34,8 @@ func (src Source[T]) Must(fn, arg string) Source[T] {
 	return src
 }
 
-// Into starts src in the caller's own scope. It suits a stage that holds
-// nothing back: whoever gets the end stops that scope, and so src.
+// Into starts src in the caller's own scope. It suits a stage that holds nothing
+// back and has no timer or task: whoever gets the end stops that scope, and so src.
 func (src Source[T]) Into(s *Scope, out Sink[T]) { src.start(s, out) }
 
 // Attach starts src in a child scope, which is stopped before end is called.
@@ -54,7 +54,7 @@ func (src Source[T]) Attach(child *Scope, next func(T), end func(error)) {
 
 // End ends out with err once s is ready, as a source with no values does.
 func End[T any](s *Scope, out Sink[T], err error) {
-	if s.Step() {
+	if s.step() {
 		out.End(err)
 		return
 	}
@@ -62,10 +62,10 @@ func End[T any](s *Scope, out Sink[T], err error) {
 	s.WhenReady(func() { out.End(err) })
 }
 
-// Signal starts src where nothing pauses it, and stops it at its first value or
-// its end. fired then gets the error, if it was one.
+// Signal starts src where nothing pauses or drains it, and stops it at its first
+// value or its end. fired then gets the error, if it was one.
 func (src Source[T]) Signal(s *Scope, fired func(error)) {
-	child := s.Decoupled()
+	child := s.Decoupled().Shielded()
 	src.Attach(child, func(T) {
 		child.Stop()
 		fired(nil)

@@ -5,22 +5,20 @@ import (
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
-	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
-// Subscription is one run of a pipeline. Its methods suit any goroutine, and
-// none of them runs user code on the caller's.
+// Subscription is one run of a pipeline. It is safe for concurrent use, and none
+// of its methods runs user code on the caller's.
 type Subscription struct {
 	queue
 	cancelled atomic.Bool // Cancel was called, or the context has ended
 	ctx       context.Context
 	root      Scope
 	sched     sched.Scheduler
-	unwatch   func() bool // nil if the context can never end
+	mayEnd    bool        // the context is one that can end
+	unwatch   func() bool // set while the context is watched
 	crew      crew
-	spares    fifo.Ring[*task]
-	kept      *task // for the worker that is running the queue
 
 	current *Scope // the scope whose work is running
 	culprit *Scope // the scope whose work panicked
@@ -38,14 +36,55 @@ type Subscription struct {
 // run user code is put off to the queue.
 func Subscribe[T any](ctx context.Context, src Source[T], next func(T)) *Subscription {
 	u := open(ctx)
+	u.watch()
 	start(u, src, next)
 	return u
+}
+
+// Run is Subscribe that returns how the stream ended. It runs the queue on the
+// caller's goroutine until that has to wait, so a stream that never waits costs
+// no goroutine and no channel.
+func Run[T any](ctx context.Context, src Source[T], next func(T)) (err error) {
+	u := open(ctx)
+	defer u.await(&err)
+	runHere(u, src, next)
+	return nil
+}
+
+// await runs the queue, which the caller holds, and waits for the end. It is
+// deferred, so that it happens after a stage's runtime.Goexit too.
+func (u *Subscription) await(err *error) {
+	if u.root.stopped && u.root.busy == 0 && u.jobs.Len() == 0 && u.state.Load() == running {
+		u.report()
+		*err = u.err
+		return
+	}
+	u.watch()
+	defer func() {
+		<-u.done
+		*err = u.err
+	}()
+	u.work(owner)
+}
+
+// runHere starts src with a job's fuel, and keeps the queue.
+func runHere[T any](u *Subscription, src Source[T], next func(T)) {
+	returned := false
+	defer func() {
+		if !returned {
+			u.panicked(fault.Recovered(recover()))
+		}
+	}()
+	u.beginJob()
+	wire(u, src, next)
+	returned = true
 }
 
 // Prepare returns a subscription on which Regulate works, and a function that
 // starts it. onEnd runs on the queue just before Done closes.
 func Prepare[T any](ctx context.Context, src Source[T], next func(T), onEnd func(error)) (*Subscription, func()) {
 	u := open(ctx)
+	u.watch()
 	u.root.gate = &gate{}
 	u.onEnd = onEnd
 	return u, func() { start(u, src, next) }
@@ -53,16 +92,22 @@ func Prepare[T any](ctx context.Context, src Source[T], next func(T), onEnd func
 
 // open returns a subscription whose queue the caller holds.
 func open(ctx context.Context) *Subscription {
-	u := &Subscription{ctx: ctx, sched: sched.From(ctx), done: make(chan struct{})}
+	u := &Subscription{ctx: ctx, sched: sched.From(ctx), mayEnd: ctx.Done() != nil}
 	u.state.Store(running)
 	u.root = Scope{sub: u, origin: u}
-	if ctx.Done() != nil {
-		u.unwatch = u.sched.OnDone(ctx, func() {
+	return u
+}
+
+// watch readies u for letting go of its queue: the context's end will wake it, and
+// others can wait for it.
+func (u *Subscription) watch() {
+	u.done = make(chan struct{})
+	if u.mayEnd {
+		u.unwatch = u.sched.OnDone(u.ctx, func() {
 			u.cancelled.Store(true)
 			u.deliver(wakeUp, owner)
 		})
 	}
-	return u
 }
 
 func start[T any](u *Subscription, src Source[T], next func(T)) {
@@ -108,6 +153,15 @@ func (u *Subscription) Cancel() {
 // Leave ends the subscription as a consumer that wants no more values does.
 func (u *Subscription) Leave() { u.interject(u.root.Stop) }
 
+// Drain has the sources complete, and the stages deliver what they hold.
+func (u *Subscription) Drain() { u.interject(u.root.Drain) }
+
+// Waker returns a function that queues f from any goroutine, whichever scopes have
+// stopped by then.
+func (u *Subscription) Waker(f func()) func() {
+	return func() { u.send(jobFunc(f)) }
+}
+
 // Regulate asks paused, on the queue, whether the source should be paused. Call
 // it whenever the answer may have changed.
 func (u *Subscription) Regulate(paused func() bool) {
@@ -131,7 +185,7 @@ func (u *Subscription) blame(failure error) {
 }
 
 func (u *Subscription) checkCancelled() {
-	if u.cancelled.Load() || u.unwatch != nil && u.ctx.Err() != nil {
+	if u.cancelled.Load() || u.mayEnd && u.ctx.Err() != nil {
 		u.abort()
 	}
 }
@@ -185,5 +239,7 @@ func (u *Subscription) report() {
 	if u.onEnd != nil {
 		u.onEnd(u.err)
 	}
-	close(u.done)
+	if u.done != nil {
+		close(u.done)
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/rebound-go/rebound/internal/fault"
-	"github.com/rebound-go/rebound/internal/sched"
 )
 
 // Work is user code that may block.
@@ -16,76 +15,50 @@ type Work interface {
 	Done(err error, panicked bool)
 }
 
-// Start runs w with a context derived from ctx. If s has stopped, w still runs,
-// with a context that has ended.
-//
-// If the queue is being run by a goroutine that has just finished a task, w may
-// be kept for that goroutine, until the end of the job. So a stage should emit
-// first, and call Start last.
-func (s *Scope) Start(ctx context.Context, w Work) {
-	t, u := s.newTask(ctx, w), s.sub
-	if u.role == worker && u.kept == nil {
-		u.kept = t
-	} else {
-		u.launch(t)
-	}
+// Task is one run of some Work.
+type Task struct {
+	ctx      Context
+	scope    *Scope
+	work     Work
+	err      error
+	ticket   uint64
+	endsWith Kind
+	returned bool
+	tie      Tie
 }
 
-func (s *Scope) newTask(ctx context.Context, w Work) *task {
-	var t *task
-	if s.sub.spares.Len() > 0 {
-		t = s.sub.spares.Pop()
-		// User code may keep a context, so none is used twice.
-		if len(t.fresh) == 0 {
-			t.fresh = make([]Context, 8)
-		}
-		t.ctx, t.fresh = &t.fresh[0], t.fresh[1:]
-	} else {
-		t = &task{ctx: new(Context)}
-	}
-	t.scope, t.work, t.ctx.Parent = s, w, ctx
+// Start runs w with a context derived from ctx. If s has stopped, w still runs,
+// with a context that has ended.
+func (s *Scope) Start(ctx context.Context, w Work) *Task {
+	t := &Task{scope: s, work: w, ticket: s.sub.sched.Ticket(), endsWith: Accepted}
+	t.ctx.Parent = ctx
 	s.hold()
 	s.Own(&t.tie, t)
+	s.sub.crew.add(t)
 	return t
 }
 
-// launch starts t, behind the task that was being kept.
-func (u *Subscription) launch(t *task) {
-	if _, isReal := u.sched.(sched.Real); isReal {
-		u.launchKept()
-		u.crew.add(t)
-		return
-	}
-	ticket := u.sched.Ticket()
-	u.sched.Go(func() {
-		defer func() {
-			u.sched.Rejoin(ticket)
-			u.deliver(t, owner)
-		}()
-		t.do()
-	})
-}
-
-func (u *Subscription) launchKept() {
-	if t := u.kept; t != nil {
-		u.kept = nil
-		u.crew.add(t)
-	}
-}
-
-// Go is like Start, for the usual case: a panic ends the subscription, and done is
+// Go starts the usual kind of Work: a panic ends the subscription, and done is
 // called only while s lasts.
-func (s *Scope) Go(do func(context.Context) error, done func(error)) {
-	s.Always(do, func(err error) {
-		if !s.Stopped() {
-			done(err)
-		}
-	})
+func (s *Scope) Go(do func(context.Context) error, done func(error)) *Task {
+	return s.Start(s.Context(), &funcWork{s, do, done, false})
 }
 
 // Always is Go with a done that is called even if s has stopped.
 func (s *Scope) Always(do func(context.Context) error, done func(error)) {
-	s.sub.launch(s.newTask(s.Context(), &funcWork{s, do, done}))
+	s.Start(s.Context(), &funcWork{s, do, done, true})
+}
+
+// EndWithDrain has the task's context end with a later drain of that kind.
+func (t *Task) EndWithDrain(kind Kind) { t.endsWith = kind }
+
+// Stop ends the task's context.
+func (t *Task) Stop() { t.ctx.Cancel() }
+
+func (t *Task) drained(kind Kind) {
+	if kind >= t.endsWith {
+		t.Stop()
+	}
 }
 
 // Panic ends the subscription with a PanicError that a task met.
@@ -95,9 +68,10 @@ func (s *Scope) Panic(err error) {
 }
 
 type funcWork struct {
-	scope *Scope
-	do    func(context.Context) error
-	done  func(error)
+	scope  *Scope
+	do     func(context.Context) error
+	done   func(error)
+	always bool
 }
 
 func (w *funcWork) Do(ctx context.Context) error { return w.do(ctx) }
@@ -105,39 +79,13 @@ func (w *funcWork) Do(ctx context.Context) error { return w.do(ctx) }
 func (w *funcWork) Done(err error, panicked bool) {
 	if panicked {
 		w.scope.Panic(err)
-	} else {
+	} else if w.always || !w.scope.Stopped() {
 		w.done(err)
 	}
 }
 
-// maxSpares is how many finished tasks a subscription keeps for use again.
-const maxSpares = 16
-
-type task struct {
-	ctx      *Context
-	scope    *Scope
-	work     Work
-	err      error
-	returned bool
-	tie      Tie
-	fresh    []Context // for its next uses
-}
-
-func (t *task) Stop() { t.ctx.Cancel() }
-
-func (t *task) do() {
-	defer func() {
-		if !t.returned {
-			t.err = fault.Recovered(recover())
-		}
-		t.ctx.Cancel()
-	}()
-	t.err = t.work.Do(t.ctx)
-	t.returned = true
-}
-
-// perform does t for the crew, and returns the task that was kept for this goroutine.
-func (t *task) perform() (next *task) {
+// perform does the work on a goroutine of the crew, and queues the result.
+func (t *Task) perform() {
 	u, exiting := t.scope.sub, true
 	defer func() {
 		if exiting {
@@ -146,29 +94,36 @@ func (t *task) perform() (next *task) {
 	}()
 	t.do()
 	exiting = false
-	if u.post(t) {
-		return u.work(worker)
-	}
-	return nil
+	u.deliver(t, owner)
+}
+
+func (t *Task) do() {
+	clock := t.scope.sub.sched
+	defer func() {
+		if !t.returned {
+			t.err = fault.Recovered(recover())
+		}
+		t.ctx.Cancel()
+		clock.Rejoin(t.ticket)
+	}()
+	clock.Rejoin(clock.Ticket()) // A task that was claimed first may yet begin second.
+	t.err = t.work.Do(&t.ctx)
+	t.returned = true
 }
 
 // run takes the result. In a live scope the goroutine is counted out first, so
 // that a retry which hears of the failure finds the attempt idle. In a stopped
 // one that may set off a Close, which must know of a panic by then.
-func (t *task) run() {
-	s := t.scope
+func (t *Task) run() {
+	s, work, err := t.scope, t.work, t.err
 	t.tie.Remove()
+	t.scope, t.work, t.err = nil, nil, nil // User code may keep the context.
 	s.sub.current = s
 	if s.stopped {
-		s.interrupted(t.err)
+		s.interrupted(err)
 		s.sub.jobs.PushFront(jobFunc(s.letGo))
 	} else {
 		s.letGo()
 	}
-	work, err, panicked := t.work, t.err, !t.returned
-	if s.sub.spares.Len() < maxSpares {
-		*t = task{fresh: t.fresh}
-		s.sub.spares.Push(t)
-	}
-	work.Done(err, panicked)
+	work.Done(err, !t.returned)
 }

@@ -43,6 +43,14 @@ func (r *Ring[T]) Pop() T {
 	return v
 }
 
+// Slice returns a copy of the values, oldest first.
+func (r *Ring[T]) Slice() []T {
+	values := make([]T, r.size)
+	n := copy(values, r.slots[r.head:])
+	copy(values[n:], r.slots)
+	return values
+}
+
 func (r *Ring[T]) grow() {
 	slots := make([]T, max(2*len(r.slots), 2))
 	n := copy(slots, r.slots[r.head:])

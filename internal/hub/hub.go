@@ -3,7 +3,9 @@
 package hub
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -12,78 +14,79 @@ import (
 // Backlog is how far a subscriber may fall behind before it holds up the rest.
 const Backlog = 64
 
-// Hub gives each value to the subscribers that it has at that moment. The zero
-// Hub is ready, and all its methods but Join suit any goroutine.
+// Hub gives each value to the subscribers that it has at that moment. The values
+// are numbered, and stay in one ring until the last subscriber has read them.
+// The zero Hub is ready, and any goroutine may call all its methods but Join.
 type Hub[T any] struct {
-	mu      sync.Mutex
-	members fifo.List[*member[T]]
-	full    int           // members whose backlog is at the limit
-	onRoom  func()        // to call when full drops to 0
-	room    chan struct{} // what onRoom closes, for callers of Offer
-	ended   bool
-	err     error
+	// Replay is how many of the latest values a new subscriber gets first.
+	Replay int
+
+	full atomic.Bool // the ring has no room; written under mu
+
+	mu          sync.Mutex
+	ring        *[Backlog]slot[T]
+	tail, head  int64 // the numbers of the oldest value in the ring, and of the next to come
+	history     fifo.Ring[T]
+	subscribers int32
+	ports       map[*engine.Subscription]*port[T]
+	asleep      fifo.List[*port[T]] // they have seen all there is, and must be woken for more
+	publishers  fifo.List[*publisher[T]]
+	onRoom      func()
+	ended       bool
+	err         error
 }
 
-type member[T any] struct {
-	backlog fifo.Ring[T]
-	asleep  bool // it has seen all there is, and must be woken for more
-	wake    func()
-	place   fifo.Link[*member[T]]
+// slot is a value in the ring. Those who have yet to read it need no lock to do so.
+type slot[T any] struct {
+	value  T
+	unread atomic.Int32
 }
 
-// Join subscribes out. If the hub has ended, that end is all it gets.
-func (h *Hub[T]) Join(s *engine.Scope, out engine.Sink[T]) {
-	var pump engine.Pump
-	m := &member[T]{wake: func() { s.Send(pump.Wake) }}
-	m.place.Value = m
-	pump.Init(s, func() {
-		for pump.Next() {
-			v, ok, ended := h.take(m)
-			if !ok {
-				if ended {
-					out.End(h.err)
-				}
-				return
-			}
-			out.Next(v)
+// publisher is a call of Publish that waits for room.
+type publisher[T any] struct {
+	value    T
+	accepted bool
+	answered chan struct{}
+	place    fifo.Link[*publisher[T]]
+}
+
+// Publish gives v to every subscriber, and reports whether it did so before ctx or
+// the hub ended. Those who have to wait for room get it in order of arrival.
+func (h *Hub[T]) Publish(ctx context.Context, v T) (accepted bool) {
+	h.mu.Lock()
+	if h.ended || !h.full.Load() {
+		accepted = !h.ended
+		if accepted {
+			h.add(v)
 		}
-	})
-	h.mu.Lock()
-	h.members.Push(&m.place)
-	m.asleep = true
-	if h.ended {
-		m.nudge()
+		h.mu.Unlock()
+		return accepted
 	}
+	p := &publisher[T]{value: v, answered: make(chan struct{})}
+	p.place.Value = p
+	h.publishers.Push(&p.place)
 	h.mu.Unlock()
-	s.OnStop(func() { h.leave(m) })
-}
-
-// Offer gives v to every subscriber, unless the hub has ended or one of them is
-// full. In that last case it returns a channel that closes when it is worth
-// trying again.
-func (h *Hub[T]) Offer(v T) (retry <-chan struct{}, ended bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch {
-	case h.ended:
-		return nil, true
-	case h.full > 0:
-		return h.roomSignal(), false
+	select {
+	case <-p.answered:
+	case <-ctx.Done():
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		p.place.Remove()
 	}
-	h.add(v)
-	return nil, false
+	return p.accepted
 }
 
-// Push gives v to every subscriber. If that fills one up, it returns true, and
+// Push gives v to every subscriber. If that fills the ring, it returns true, and
 // the caller must push no more until it hears from onRoom, which is called once,
 // under the hub's lock.
 func (h *Hub[T]) Push(v T, onRoom func()) (full bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.add(v); h.full > 0 {
+	h.add(v)
+	if h.full.Load() {
 		h.onRoom = onRoom
 	}
-	return h.full > 0
+	return h.full.Load()
 }
 
 // End ends each subscriber's stream behind its backlog. The first call counts.
@@ -94,67 +97,70 @@ func (h *Hub[T]) End(err error) {
 		return
 	}
 	h.ended, h.err = true, err
-	for m := range h.members.All() {
-		m.nudge()
+	for !h.publishers.Empty() {
+		close(h.publishers.Pop().answered)
 	}
-	h.announceRoom()
+	h.wake()
 }
+
+func (h *Hub[T]) slot(n int64) *slot[T] { return &h.ring[uint64(n)%Backlog] }
 
 func (h *Hub[T]) add(v T) {
-	for m := range h.members.All() {
-		if m.backlog.Push(v); m.backlog.Len() == Backlog {
-			h.full++
+	if h.Replay > 0 {
+		if h.history.Len() == h.Replay {
+			h.history.Pop()
 		}
-		m.nudge()
+		h.history.Push(v)
+	}
+	if h.subscribers == 0 {
+		return
+	}
+	s := h.slot(h.head)
+	s.value = v
+	s.unread.Store(h.subscribers)
+	h.head++
+	if h.head-h.tail == Backlog {
+		// The flag goes up first, so a reader that sweep misses will see it.
+		h.full.Store(true)
+		h.sweep()
+	}
+	h.wake()
+}
+
+// sweep frees the slots that everybody has read.
+func (h *Hub[T]) sweep() {
+	for h.tail < h.head && h.slot(h.tail).unread.Load() == 0 {
+		var zero T
+		h.slot(h.tail).value = zero
+		h.tail++
+	}
+	if h.full.Load() && h.head-h.tail < Backlog {
+		h.full.Store(false)
 	}
 }
 
-func (m *member[T]) nudge() {
-	if m.asleep {
-		m.asleep = false
-		m.wake()
+// makeRoom sweeps, and gives the room to those who wait for it.
+func (h *Hub[T]) makeRoom() {
+	wasFull := h.full.Load()
+	h.sweep()
+	if !wasFull || h.full.Load() {
+		return
 	}
-}
-
-func (h *Hub[T]) take(m *member[T]) (v T, ok, ended bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if m.backlog.Len() == 0 {
-		m.asleep = true
-		return v, false, h.ended
+	for !h.full.Load() && !h.publishers.Empty() {
+		p := h.publishers.Pop()
+		h.add(p.value)
+		p.accepted = true
+		close(p.answered)
 	}
-	h.unfill(m)
-	return m.backlog.Pop(), true, false
-}
-
-func (h *Hub[T]) leave(m *member[T]) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	m.place.Remove()
-	h.unfill(m)
-	m.backlog = fifo.Ring[T]{}
-}
-
-// unfill is called just before m's backlog shrinks.
-func (h *Hub[T]) unfill(m *member[T]) {
-	if m.backlog.Len() == Backlog {
-		if h.full--; h.full == 0 {
-			h.announceRoom()
-		}
-	}
-}
-
-func (h *Hub[T]) roomSignal() <-chan struct{} {
-	if h.room == nil {
-		room := make(chan struct{})
-		h.room, h.onRoom = room, func() { close(room) }
-	}
-	return h.room
-}
-
-func (h *Hub[T]) announceRoom() {
 	if h.onRoom != nil {
 		h.onRoom()
+		h.onRoom = nil
 	}
-	h.room, h.onRoom = nil, nil
+	h.wake() // Their clocks have stood still.
+}
+
+func (h *Hub[T]) wake() {
+	for !h.asleep.Empty() {
+		h.asleep.Pop().wake()
+	}
 }

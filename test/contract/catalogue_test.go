@@ -58,6 +58,16 @@ func (k kit) one(v int) stream {
 	return op.Delay(observable.Just(v), 3*k.tick)
 }
 
+// branches deals the values of src out to a quick branch and a slow one.
+func (k kit) branches(src stream) stream {
+	shared := op.Share(src)
+	quick := op.Filter(shared, func(v int) bool { return k.same(v)%3 != 0 })
+	slow := op.Filter(shared, func(v int) bool { return v%3 == 0 })
+	// The error comes by the slow branch, since Merge would pass it on at once.
+	quick = op.Catch(quick, func(error) stream { return observable.Empty[int]() })
+	return op.Merge(quick, op.ConcatMap(slow, k.one))
+}
+
 func (k kit) timer(ticks time.Duration) observable.Observable[time.Time] {
 	return observable.Timer(ticks * k.tick)
 }
@@ -104,14 +114,15 @@ var catalogue = []entry{
 	{name: "TakeLast", apply: func(_ kit, s stream) stream { return op.TakeLast(s, 2) }},
 	{name: "TakeWhile", shields: true, apply: func(k kit, s stream) stream { return op.TakeWhile(s, k.small) }},
 	{name: "TakeUntil", timed: true, shields: true, apply: func(k kit, s stream) stream { return op.TakeUntil(s, k.timer(5)) }},
+	{name: "DrainOn", holds: 1, timed: true, shields: true, apply: func(k kit, s stream) stream { return op.DrainOn(s, k.timer(5)) }},
 	{name: "Skip", apply: func(_ kit, s stream) stream { return op.Skip(s, 1) }},
 	{name: "SkipLast", apply: func(_ kit, s stream) stream { return op.SkipLast(s, 2) }},
 	{name: "SkipWhile", apply: func(k kit, s stream) stream { return op.SkipWhile(s, k.small) }},
 	{name: "SkipUntil", timed: true, apply: func(k kit, s stream) stream { return op.SkipUntil(s, k.other()) }},
 
-	{name: "ConcatMap", holds: 65, apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.one) }},
+	{name: "ConcatMap", holds: 1, apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.one) }},
 	{name: "ConcatMap/many", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.inner) }},
-	{name: "MergeMap", holds: 67, timed: true, apply: func(k kit, s stream) stream { return op.MergeMap(s, 3, k.one) }},
+	{name: "MergeMap", holds: 3, timed: true, apply: func(k kit, s stream) stream { return op.MergeMap(s, 3, k.one) }},
 	{name: "MergeMap/many", timed: true, apply: func(k kit, s stream) stream { return op.MergeMap(s, 2, k.inner) }},
 	{name: "SwitchMap", timed: true, apply: func(k kit, s stream) stream { return op.SwitchMap(s, k.inner) }},
 	{name: "ExhaustMap", timed: true, apply: func(k kit, s stream) stream { return op.ExhaustMap(s, k.inner) }},
@@ -120,6 +131,9 @@ var catalogue = []entry{
 			k.callback()
 			return op.Delay(op.Take(g, 2), k.tick)
 		})
+	}},
+	{name: "GroupBy/shared", holds: 64 + 2*(64+2), timed: true, apply: func(k kit, s stream) stream {
+		return op.GroupBy(s, 2, func(v int) int { return k.same(v) % 2 }, func(_ int, g stream) stream { return k.branches(g) })
 	}},
 	{name: "Concat", apply: func(k kit, s stream) stream { return op.Concat(k.other(), s, k.other()) }},
 	{name: "Repeat", apply: func(_ kit, s stream) stream { return op.Repeat(s, 2) }},
@@ -137,7 +151,7 @@ var catalogue = []entry{
 	{name: "Batch", timed: true, apply: func(k kit, s stream) stream {
 		return op.Map(op.Batch(s, 3, 3*k.tick), func(b []int) int { return len(b) })
 	}},
-	{name: "Flatten", holds: 66 * 3, apply: func(k kit, s stream) stream { return op.Flatten(op.Batch(s, 3, k.tick)) }},
+	{name: "Flatten", holds: 3 * 3, apply: func(k kit, s stream) stream { return op.Flatten(op.Batch(s, 3, k.tick)) }},
 	{name: "Buffer", holds: 2, apply: func(_ kit, s stream) stream { return op.Buffer(s, 2) }},
 	{name: "KeepLatest", holds: 3, timed: true, apply: func(k kit, s stream) stream {
 		return op.KeepLatest(s, 2, func(int) { k.dropped(); k.callback() })
@@ -146,6 +160,7 @@ var catalogue = []entry{
 		shared := op.Share(s)
 		return op.Merge(shared, op.Take(shared, 2))
 	}},
+	{name: "Share/branches", holds: 64 + 2, timed: true, apply: kit.branches},
 
 	{name: "Catch", shields: true, apply: func(k kit, s stream) stream {
 		return op.Catch(op.Concat(s, observable.Fail[int](errFlaky)), func(error) stream { return k.inner(0) })

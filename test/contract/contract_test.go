@@ -191,6 +191,21 @@ func TestCancelFromEveryValue(t *testing.T) {
 	})
 }
 
+// The audit of each entry checks that it delivers all that it holds.
+func TestDrainAtEveryInstant(t *testing.T) {
+	forEveryOperator(t, func(run func(func(*trial)), normal outcome) {
+		for at := time.Duration(0); at < normal.end.At; at += tick / 2 {
+			run(func(tr *trial) {
+				_, end := tr.finish(testutil.Record(tr.h, op.DrainOn(tr.stream(values, nil), observable.Timer(at))))
+				if normal.end.Err == nil {
+					assert.NoError(tr, end.Err, "drained at %v", at)
+				}
+				assert.LessOrEqual(tr, end.At, normal.end.At+3*tick, "drained at %v", at)
+			})
+		}
+	})
+}
+
 func TestSourceFailsAtEveryStep(t *testing.T) {
 	forEveryOperator(t, func(run func(func(*trial)), _ outcome) {
 		for n := range values + 1 {

@@ -80,10 +80,17 @@ type plan func(*activity) stream
 
 func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 	s := &simulation{t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), tick: tick}
+	if seed%2 == 1 {
+		s.conserve(ctx, seed)
+		return
+	}
 	if s.rand.IntN(5) == 0 {
 		s.panicAt = 1 + s.rand.Int64N(20)
 	}
 	pipeline := op.Take(s.draw(1+s.rand.IntN(5), true)(&s.all), 500)
+	if s.rand.IntN(3) == 0 {
+		pipeline = op.DrainOn(pipeline, observable.Timer(s.ticks(20)))
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -109,7 +116,10 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 }
 
 func (s *simulation) consume(ctx context.Context, pipeline stream) error {
-	switch s.rand.IntN(3) {
+	switch s.rand.IntN(4) {
+	case 3:
+		_, err := pipeline.ToSlice(ctx)
+		return err
 	case 0:
 		sub := pipeline.Subscribe(ctx, func(int) { s.callback() })
 		<-sub.Done()
@@ -174,7 +184,7 @@ func (s *simulation) work(ctx context.Context, a *activity, d time.Duration) err
 }
 
 func (s *simulation) drawSource(mayBeLong bool) plan {
-	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(8)
+	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(9)
 	if mayBeLong && s.rand.IntN(12) == 0 {
 		n, d = 300, 0
 	}
@@ -215,6 +225,13 @@ func (s *simulation) source(kind int, a *activity, n int, d time.Duration) strea
 			future := retry.Async(ctx, policy, flaky)
 			defer func() { <-future.Done() }()
 			return future.Observable().First(ctx)
+		})
+	case 6:
+		return observable.FromSeq(func(yield func(int) bool) {
+			defer a.begin()()
+			for v := 0; v < n && yield(v); v++ {
+				s.callback()
+			}
 		})
 	case 5:
 		return observable.Defer(func() stream {

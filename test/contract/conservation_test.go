@@ -1,0 +1,217 @@
+package contract
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/observable"
+	op "github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
+)
+
+// ledger checks the law of accepted values from end to end: each value that a source
+// has accepted is delivered once, or dropped by a stage that says so. Its pipelines
+// have no cancellation, no panic, and no error behind a stage that holds values.
+type ledger struct {
+	*simulation
+	ctx      context.Context // of the senders
+	senders  sync.WaitGroup
+	stopping atomic.Bool
+	lastID   atomic.Int64
+	keepers  []stream // channels under a retry, which may keep a value for the next attempt
+
+	mu       sync.Mutex
+	accepted map[int]bool
+	seen     map[int]int
+}
+
+func (l *ledger) accept(v int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accepted[v] = true
+}
+
+func (l *ledger) account(v int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seen[v]++
+}
+
+func (l *ledger) newValue() int { return int(l.lastID.Add(1)) }
+
+func (s *simulation) conserve(ctx context.Context, seed int) {
+	senders, dismiss := context.WithCancel(ctx)
+	l := &ledger{simulation: s, ctx: senders, accepted: map[int]bool{}, seen: map[int]int{}}
+	pipeline, stop := l.drawLossless(s.rand.IntN(5)), make(chan struct{})
+	if s.rand.IntN(2) == 0 {
+		pipeline = op.DrainOn(pipeline, observable.FromChan(stop))
+	} else {
+		pipeline = l.kit().each(pipeline, l.kit().policy(), retry.EachOptions[int]{Workers: 2, MaxPending: 1 + s.rand.IntN(8), Stop: stop})
+	}
+	sched.From(ctx).AfterFunc(s.ticks(20), func() {
+		l.stopping.Store(true)
+		close(stop)
+	})
+
+	slowness := s.rand.IntN(3)
+	var err error
+	if slowness == 0 {
+		_, err = op.Tap(pipeline, l.account).ToSlice(ctx)
+	} else {
+		err = pipeline.ForEach(ctx, func(v int) error {
+			l.account(v)
+			sleep(ctx, s.ticks(2*slowness-2))
+			return nil
+		})
+	}
+	<-stop
+	dismiss()
+	l.senders.Wait()
+	for _, keeper := range l.keepers {
+		_, _ = op.Tap(keeper, l.account).ToSlice(ctx)
+	}
+
+	assert.NoError(s.t, err, "pipeline %d", seed)
+	assert.Zero(s.t, s.all.n.Load(), "pipeline %d: work is still running after its end", seed)
+	for _, v := range slices.Sorted(maps.Keys(l.accepted)) {
+		if !assert.Equal(s.t, 1, l.seen[v], "pipeline %d: the deliveries of accepted value %d", seed, v) {
+			return
+		}
+	}
+}
+
+func (l *ledger) kit() kit {
+	d := l.ticks(2)
+	return kit{tick: l.tick, callback: l.callback, block: func(ctx context.Context) error { return l.work(ctx, &l.all, d) }}
+}
+
+// lossless has the entries that pass on each value unchanged.
+var lossless = sync.OnceValue(func() []entry {
+	return slices.DeleteFunc(slices.Clone(catalogue), func(e entry) bool {
+		return e.holds == 0 || e.name == "Scan" || e.name == "KeepLatest" || e.name == "DrainOn"
+	})
+})
+
+func (l *ledger) drawLossless(depth int) stream {
+	if depth == 0 {
+		return l.drawFeed()
+	}
+	src, k, e := l.drawLossless(depth-1), l.kit(), lossless()[l.rand.IntN(len(lossless()))]
+	switch l.rand.IntN(12) {
+	case 0:
+		return op.Merge(src, l.drawLossless(depth-1))
+	case 1:
+		return op.Race(observable.Never[int](), src)
+	case 2:
+		return op.KeepLatest(src, 2, l.account)
+	case 3:
+		return op.Flatten(op.Reduce(src, nil, func(all []int, v int) []int { return append(all, v) }))
+	case 4:
+		return op.GroupBy(src, 3, func(v int) int { return v % 3 }, func(_ int, g stream) stream { return e.apply(k, g) })
+	case 5:
+		return op.MergeMap(src, 2, func(v int) stream {
+			return retry.Stream(observable.FromFunc(func(ctx context.Context) (int, error) {
+				if err := k.block(ctx); err != nil || retry.AttemptFrom(ctx).Number < 3 {
+					return 0, errFlaky
+				}
+				return v, nil
+			}), k.policy())
+		})
+	}
+	return e.apply(k, src)
+}
+
+// drawFeed returns a source that goes on until it is drained, or has given a few hundred values.
+func (l *ledger) drawFeed() stream {
+	n, gap := 20, l.ticks(3)
+	if l.rand.IntN(12) == 0 {
+		n, gap = 150, 0
+	}
+	send := func(ctx context.Context, offer func(int) bool) {
+		for range n {
+			if gap > 0 {
+				sleep(ctx, gap)
+			}
+			v := l.newValue()
+			if !offer(v) {
+				return
+			}
+			l.accept(v)
+		}
+	}
+	switch l.rand.IntN(6) {
+	case 0:
+		return observable.Create(func(ctx context.Context, emit func(int) error) error {
+			send(ctx, func(v int) bool { return emit(v) == nil })
+			return ctx.Err()
+		})
+	case 1:
+		return observable.FromSeq(func(yield func(int) bool) {
+			send(l.ctx, func(v int) bool {
+				l.accept(v)
+				return yield(v)
+			})
+		})
+	case 2:
+		return l.subject(send)
+	case 3:
+		return l.retried(l.channel(send))
+	case 4:
+		return op.Map(op.Take(observable.Interval(gap+l.tick), n), func(int) int {
+			v := l.newValue()
+			l.accept(v)
+			return v
+		})
+	}
+	return l.channel(send)
+}
+
+func (l *ledger) channel(send func(context.Context, func(int) bool)) stream {
+	ch := make(chan int)
+	l.senders.Go(func() {
+		defer close(ch)
+		send(l.ctx, func(v int) bool {
+			select {
+			case ch <- v:
+				return true
+			case <-l.ctx.Done():
+				return false
+			}
+		})
+	})
+	return observable.FromChan(ch)
+}
+
+// subject publishes from the moment of the subscription. What it publishes once the
+// stop has begun may or may not find the subscriber there.
+func (l *ledger) subject(send func(context.Context, func(int) bool)) stream {
+	var subject observable.Subject[int]
+	return stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+		engine.Source[int](subject.Observable()).Into(s, out)
+		l.senders.Go(func() {
+			send(l.ctx, func(v int) bool { return subject.Publish(l.ctx, v) == nil && !l.stopping.Load() })
+		})
+	}))
+}
+
+// retried has attempts fail, by a timeout or on a value, behind stages that hold nothing.
+func (l *ledger) retried(channel stream) stream {
+	l.keepers = append(l.keepers, channel)
+	k := l.kit()
+	failing := op.ConcatMap(op.Timeout(channel, l.ticks(2)+l.tick), func(v int) stream {
+		if v%7 == 0 {
+			l.account(v)
+			return op.Concat(op.Skip(k.one(v), 1), observable.Fail[int](errFlaky))
+		}
+		return k.one(v)
+	})
+	return retry.Stream(failing, retry.Forever().WithBackoff(backoff.Constant(l.ticks(1))))
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -18,7 +19,7 @@ import (
 type Adapter[M any] struct {
 	// Consume is the adapter's consumer. Every subscription must be a member of one
 	// group, which reads from the first message.
-	Consume func(p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (struct{}, error)) observable.Observable[retry.Result[M, struct{}]]
+	Consume Consumer[M]
 	// Publish stores a message, behind the earlier ones and in the same partition. It
 	// returns when the broker has it.
 	Publish func(payload string) error
@@ -29,6 +30,16 @@ type Adapter[M any] struct {
 	Lease time.Duration
 	// Unordered says that the broker keeps no order.
 	Unordered bool
+}
+
+// Consumer is a function like [consumer.Consume], whose broker is already chosen.
+type Consumer[M any] func(p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (struct{}, error)) observable.Observable[retry.Result[M, struct{}]]
+
+// ConsumerOf returns [consumer.Consume] over src.
+func ConsumerOf[M any](src consumer.Source[M]) Consumer[M] {
+	return func(p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (struct{}, error)) observable.Observable[retry.Result[M, struct{}]] {
+		return consumer.Consume(src, p, opts, handle)
+	}
 }
 
 // CheckAdapter checks that an adapter keeps the consumers' promise. Each rule is a

@@ -1,13 +1,9 @@
 package consumertest_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
-	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/retry"
-	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
 )
 
@@ -15,9 +11,7 @@ type message = consumertest.Message[string]
 
 func adapterOf(b *consumertest.Broker[string], lease time.Duration) consumertest.Adapter[message] {
 	return consumertest.Adapter[message]{
-		Consume: func(p retry.Policy, opts retry.EachOptions[message], handle func(context.Context, message) (struct{}, error)) observable.Observable[retry.Result[message, struct{}]] {
-			return consumer.Consume(b.Source(), p, opts, handle)
-		},
+		Consume: consumertest.ConsumerOf(b.Source()),
 		Publish: func(payload string) error {
 			b.Publish("key", payload)
 			return nil

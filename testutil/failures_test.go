@@ -142,6 +142,9 @@ func runChild(t *testing.T, pattern string) string {
 func TestFailuresExplainThemselves(t *testing.T) {
 	for name, f := range failures {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && (name == "endless" || name == "polling") {
+				t.Skip("the harness takes seconds to give up")
+			}
 			t.Parallel()
 			out := runChild(t, "^TestChild$/^"+name+"$")
 			for _, want := range f.says {

@@ -74,7 +74,17 @@ func TestLineThatAReadErrorCutsIsWrittenOut(t *testing.T) {
 	}
 }
 
+func TestStartOfALineStandsAloneWhereTheOutputsMeet(t *testing.T) {
+	var both strings.Builder
+	input := io.MultiReader(strings.NewReader("1234"), iotest.ErrReader(errors.New("bad disk")))
+	run(t.Context(), []string{"-to", newSink(t, acceptAll).URL}, input, &both, &both)
+	assert.Contains(t, both.String(), "\n1234\n")
+}
+
 func TestLineLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads 48 MiB")
+	}
 	longest := `"` + strings.Repeat("x", maxLine-2) + `"`
 	for first, tooLong := range map[string]string{longest: longest + " ", "0": longest + strings.Repeat(" ", 1<<20)} {
 		s := newSink(t, acceptAll)

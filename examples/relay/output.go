@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -28,6 +29,9 @@ func (o *output) keep(l line, text []byte) {
 		_, o.broken = o.stdout.Write(text)
 	}
 	if o.broken == nil {
+		if !bytes.HasSuffix(text, []byte("\n")) {
+			_, _ = fmt.Fprintln(o.stderr) // Where the outputs meet, the next message would join or erase it.
+		}
 		return
 	}
 	o.print(fmt.Sprintf("%v: could not be written out, so it follows here\n%s", l, trimEnding(text)))

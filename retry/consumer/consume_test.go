@@ -163,3 +163,17 @@ func TestBrokerThatIsAwayIsWaitedFor(t *testing.T) {
 		assert.Empty(t, b.Unfinished())
 	})
 }
+
+func TestDrainOnStopsAConsumerGracefully(t *testing.T) {
+	onBothKinds(t, func(t *testing.T, h *testutil.Harness, b *broker) {
+		b.Publish("", numbers(100)...)
+		slow := consumer.Consume(b.Source(), hourly, options{MaxPending: 2}, func(ctx context.Context, _ message) (int, error) {
+			work(ctx, time.Second)
+			return 0, ctx.Err()
+		})
+		sub, results := subscribe(h.Context(), operators.DrainOn(slow, observable.Timer(2500*time.Millisecond)))
+		require.NoError(t, end(sub))
+		assert.Len(t, results.all(), 4)
+		assert.Equal(t, numbers(100)[4:], valuesOf(b.Unfinished()))
+	})
+}

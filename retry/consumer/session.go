@@ -71,13 +71,18 @@ func (s *session[M]) deliveries() observable.Observable[*delivery[M]] {
 	return observable.Observable[*delivery[M]](engine.New(func(scope *engine.Scope, out engine.Sink[*delivery[M]]) {
 		s.feed = scope.Child()
 		s.pump.Init(s.feed, func() {
-			for s.pump.Next() {
+			for !s.feed.Drains(engine.Live) && s.pump.Next() {
 				d := s.link.next()
 				if d == nil {
 					return
 				}
 				out.Next(d)
 			}
+		})
+		// What Each has not seen at a drain stays with the broker.
+		s.feed.OnDrain(func() {
+			s.feed.Stop()
+			out.End(nil)
 		})
 		s.feed.WhenReady(s.open)
 	}))

@@ -6,8 +6,9 @@
 // These rules hold for every stream in the library.
 //
 //  1. Cold. Building a pipeline runs nothing. Each subscription starts afresh,
-//     with its own state. Observables and retry policies are immutable values
-//     that any goroutine may share.
+//     with its own state. The one exception is that a value which [FromChan]
+//     received as a subscription ended goes to its next subscriber. Observables
+//     and retry policies are immutable values that any goroutine may share.
 //
 //  2. Serial. Values arrive one at a time and in order, then at most one end:
 //     completion or an error.
@@ -17,28 +18,39 @@
 //     other callback runs on the subscription's queue, one at a time: it needs no
 //     lock against the others, should be quick, and must never wait for its own
 //     subscription. Subscribe, retry.Async and Cancel run no user code on the
-//     caller's goroutine.
+//     caller's goroutine. ForEach, All, ToSlice and First may run the stages and
+//     the iterator on it.
 //
-//  4. Bounded. A slow consumer pauses its source. No queue grows without a
-//     limit, and nothing is dropped unless the operator's name or argument says
-//     so. A paused source's end waits behind its values. Time spent paused does
-//     not count toward operators.Timeout or an attempt's timeout.
+//  4. Bounded. A slow consumer pauses its source, and no queue grows without a
+//     limit. A paused source's end waits behind its values. operators.Timeout,
+//     operators.UntilIdle, an attempt's timeout and retry's WithResetAfter do not
+//     count time during which their consumer has paused them, or another
+//     subscriber or group holds up their source. All other clocks run on.
 //
-//  5. Nothing outlives its subscription. Cancelling stops timers, cancels
-//     contexts and discards held values at once; to drain instead, end the
-//     source with operators.TakeUntil. The end is reported once every goroutine
-//     that the subscription started has returned from user code. A context that
-//     ends is an error that matches ctx.Err(), never a completion.
+//  5. An accepted value is not lost. A source has accepted a value once emit has
+//     returned nil for it, once Publish has returned nil while this subscriber
+//     was there, or once it was received from a channel. Such a value is lost
+//     only to a cancellation, to a panic, to an operator that drops values (Zip
+//     drops those that it cannot pair), or to an error or early end downstream
+//     of a stage that you asked to hold it. To stop without loss, use
+//     operators.DrainOn or the Stop of retry.Each.
 //
-//  6. A source's error does not discard accepted work. Batch, Buffer, Delay,
-//     KeepLatest, ConcatMap, MergeMap, MapConcurrent, GroupBy and retry.Each first
-//     deliver what they hold, inner streams to their end. The others pass an
-//     error on at once.
+//     A source's own error discards nothing: Batch, Buffer, Delay, KeepLatest,
+//     ConcatMap, MergeMap, MapConcurrent, GroupBy and retry.Each first deliver
+//     what they hold, inner streams to their end. Operators that drop or combine
+//     values pass an error on at once.
+//
+//  6. Nothing outlives its subscription. Cancelling stops timers, cancels
+//     contexts and discards held values at once. The end is reported once every
+//     goroutine that the subscription started has returned from user code. A
+//     context that ends is an error that matches ctx.Err(), never a completion.
 //
 //  7. A panic in user code ends the subscription with a [*PanicError]. Nothing
-//     retries or catches it, and held values may be discarded. A ForEach callback
-//     or an All loop runs on the caller's goroutine, and its panic unwinds there
-//     as usual after the source is stopped.
+//     retries or catches it, and held values may be discarded. A panic in a
+//     ForEach callback or an All loop is the exception: the source is stopped,
+//     and it unwinds on the caller's goroutine as usual. If a stage that runs on
+//     the caller's goroutine calls [runtime.Goexit], the stream is stopped and
+//     waited for, and then the caller's goroutine ends.
 //
 //  8. One clock. Timers, randomness and goroutine starts come from the real
 //     scheduler, unless the subscription's context comes from package testutil.

@@ -285,3 +285,15 @@ func ExampleRetryWhen() {
 	}))
 	// Output: [try try try] EOF
 }
+
+func ExampleDrainOn() {
+	events, stop := make(chan string), make(chan struct{})
+	go func() {
+		events <- "a"
+		events <- "b"
+		close(stop)
+	}()
+	batches := operators.Batch(observable.FromChan(events), 100, time.Hour)
+	fmt.Println(operators.DrainOn(batches, observable.FromChan(stop)).ToSlice(context.Background()))
+	// Output: [[a b]] <nil>
+}

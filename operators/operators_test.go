@@ -139,7 +139,6 @@ func TestSignalsAreNeverPaused(t *testing.T) {
 }
 
 func TestHoldingLimits(t *testing.T) {
-	type numbers = observable.Observable[int]
 	for limit, apply := range map[int]func(numbers) numbers{
 		1 + 1024: func(s numbers) numbers { return op.Delay(s, ms) },
 		1 + 7:    func(s numbers) numbers { return op.Buffer(s, 7) },

@@ -51,5 +51,5 @@ func follow(url string, stop <-chan struct{}, logger *slog.Logger) observable.Ob
 	events := retry.Resume(policy, func(last event, _ bool) observable.Observable[event] {
 		return connect(url, last.id)
 	})
-	return operators.Batch(operators.TakeUntil(events, observable.FromChan(stop)), 10, time.Second)
+	return operators.DrainOn(operators.Batch(events, 10, time.Second), observable.FromChan(stop))
 }

@@ -24,9 +24,9 @@ type call struct {
 // send gets a reply whose body outlives the attempt.
 func (c *call) send(attempt context.Context, x *exchange, body io.ReadCloser) (err error) {
 	if attempt.Done() == x.Done() { // The attempt ends only when the caller's context does.
-		c.reply, err = c.roundTrip(attempt, x, body)
+		c.reply, err = c.roundTrip(attempt, x, body) //nolint:bodyclose // The exchange closes it, or hands it on.
 	} else {
-		c.reply, err = c.roundTripDetached(attempt, x, body)
+		c.reply, err = c.roundTripDetached(attempt, x, body) //nolint:bodyclose // The exchange closes it, or hands it on.
 	}
 	if err != nil && attempt.Err() != nil && fault.Echoes(attempt, err) {
 		return fault.Cause(attempt) // HTTP/2 says "canceled", whatever the cause.

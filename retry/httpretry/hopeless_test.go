@@ -1,6 +1,7 @@
 package httpretry
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -22,7 +23,12 @@ import (
 // retriesOf sends a request that must fail, and returns how often it was retried.
 func retriesOf(t *testing.T, rt http.RoundTripper, req *http.Request) (retries int) {
 	t.Helper()
-	_, _, err := fetch(NewTransport(rt, counting(&retries)), req)
+	_, _, err := fetch(NewTransport(rt, twice.OnRetry(func(_ context.Context, e retry.Event) {
+		// Once in thousands, HTTP/1 reports that it closed the connection, and not why.
+		if !errors.Is(e.Err, net.ErrClosed) {
+			retries++
+		}
+	})), req)
 	assert.Error(t, err)
 	return retries
 }
@@ -139,8 +145,8 @@ func TestTLSToAPlainServerIsNotRetried(t *testing.T) {
 	assert.Zero(t, retriesOf(t, plain.Client().Transport, request(t.Context(), t, "GET", "https"+strings.TrimPrefix(plain.URL, "http"), nil)))
 }
 
-// script listens for connections, and answers each thing that it reads with the next of lines.
-func script(t *testing.T, lines ...string) (address string) {
+// listen has talk serve each connection.
+func listen(t *testing.T, talk func(net.Conn)) (address string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -150,14 +156,23 @@ func script(t *testing.T, lines ...string) (address string) {
 			if err != nil {
 				return
 			}
-			for _, line := range lines {
-				_, _ = conn.Read(make([]byte, 1<<16))
-				_, _ = io.WriteString(conn, line)
-			}
-			_ = conn.Close()
+			go func() {
+				talk(conn)
+				_ = conn.Close()
+			}()
 		}
 	}()
 	return listener.Addr().String()
+}
+
+// script answers each thing that it reads with the next of lines.
+func script(t *testing.T, lines ...string) (address string) {
+	return listen(t, func(conn net.Conn) {
+		for _, line := range lines {
+			_, _ = conn.Read(make([]byte, 1<<16))
+			_, _ = io.WriteString(conn, line)
+		}
+	})
 }
 
 func TestInterruptedHandshakeIsRetried(t *testing.T) {

@@ -108,6 +108,7 @@ func TestFinalBodyIsReadableUnderAnAttemptTimeout(t *testing.T) {
 }
 
 func TestBrokenAndEndlessRepliesAreRetried(t *testing.T) {
+	t.Parallel()
 	reset := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 	resetInBody := func(w http.ResponseWriter, r *http.Request) { answer(503, "half")(w, r); reset(w, r) }
 	stall := func(w http.ResponseWriter, r *http.Request) { answer(503, "half")(w, r); <-r.Context().Done() }
@@ -132,16 +133,10 @@ func TestResetInTheFinalBodyIsTheReadersError(t *testing.T) {
 	}, func(w http.ResponseWriter, r *http.Request) { answer(200, mebibyte)(w, r); panic(http.ErrAbortHandler) })
 }
 
-func counting(retries *int) retry.Policy {
-	return twice.OnRetry(func(context.Context, retry.Event) { *retries++ })
-}
-
 func TestPostIsRetriedOnlyWithoutAConnection(t *testing.T) {
 	s := serve(t, (*httptest.Server).Start, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	post := func() (retries int) {
-		_, _, err := fetch(NewTransport(nil, counting(&retries)), request(t.Context(), t, "POST", s.URL, io.NopCloser(strings.NewReader("x"))))
-		assert.Error(t, err)
-		return retries
+	post := func() int {
+		return retriesOf(t, nil, request(t.Context(), t, "POST", s.URL, io.NopCloser(strings.NewReader("x"))))
 	}
 	assert.Zero(t, post())
 	s.Close()

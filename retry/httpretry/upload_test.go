@@ -35,6 +35,7 @@ func echo(code int) http.HandlerFunc {
 }
 
 func TestFileIsSentAgainFromWhereItStood(t *testing.T) {
+	t.Parallel()
 	// The second reply comes while the file is still being read for it.
 	bothProtocols(t, func(t *testing.T, s *server) {
 		file := fileOf(t, "skipped"+mebibyte)
@@ -119,6 +120,7 @@ func TestBodyIsReadableAfterTheBaseHasClosedItUnread(t *testing.T) {
 }
 
 func TestStreamedPostSurvivesGoAway(t *testing.T) {
+	t.Parallel()
 	s := serve(t, func(s *httptest.Server) {
 		s.EnableHTTP2 = true
 		s.StartTLS()

@@ -12,6 +12,7 @@ import (
 	"github.com/reactivex/rxgo/v2"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/observable"
@@ -32,48 +33,74 @@ var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo
 // stage such as FlatMap or Merge or before one, where it looks like completion.
 //
 // RxGo's goroutines are its own. When the stream ends, From cancels the context
-// that it gave to build and to Observe, and discards up to 1,024 items that are
+// that it gave to build and to Observe, and takes up to 1,024 items that are
 // ready, to free their senders. So pass the context to each RxGo stage, and read
 // a channel that outlives the subscription with [observable.FromChan] instead.
+//
+// A drain ends From as it ends [observable.Create], even in an inner stream. Every
+// item that From has taken is then delivered, up to the first error, and the stream
+// completes. RxGo has no drain, so its stages drop the items that they hold.
 func From[T any](build func(context.Context) rxgo.Observable) observable.Observable[T] {
 	check.NotNil("rxbridge.From", "build", build != nil)
 	var previous atomic.Pointer[rxgo.Observable]
-	return observable.Create(func(ctx context.Context, emit func(T) error) error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		chain := build(ctx)
-		check.NotNil("rxbridge.From", "the result of build", chain != nil)
-		if last := previous.Swap(&chain); last != nil && reflect.ValueOf(chain).Comparable() && *last == chain {
-			return ErrReused
+	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
+		var unsent []rxgo.Item
+		end := func(err error) {
+			if err != nil {
+				out.End(err)
+				return
+			}
+			engine.Emit(s, out, engine.Accepted, leadingValues[T](unsent))
 		}
-		items, own := observe(ctx, chain)
-		err := forward(ctx, own, items, emit)
-		cancel()
-		drain(sched.From(ctx), items)
-		return err
-	})
+		engine.Produce(s, engine.Sink[T]{Next: out.Next, End: end}, func(ctx context.Context, emit func(T) error) (err error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			chain := build(ctx)
+			check.NotNil("rxbridge.From", "the result of build", chain != nil)
+			if last := previous.Swap(&chain); last != nil && reflect.ValueOf(chain).Comparable() && *last == chain {
+				return ErrReused
+			}
+			items, own := observe(ctx, chain)
+			unsent, err = forward(ctx, own, items, emit)
+			cancel()
+			unsent = append(unsent, takeReady(sched.From(ctx), items)...)
+			return err
+		})
+	}))
 }
 
-func forward[T any](ctx, own context.Context, items <-chan rxgo.Item, emit func(T) error) error {
+// forward emits items until it cannot, and returns the one at which it stopped, if any.
+func forward[T any](ctx, own context.Context, items <-chan rxgo.Item, emit func(T) error) ([]rxgo.Item, error) {
 	for {
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		case <-own.Done():
-			return own.Err()
+			return nil, own.Err()
 		case item, open := <-items:
 			if !open {
-				return cmp.Or(ctx.Err(), own.Err())
+				return nil, cmp.Or(ctx.Err(), own.Err())
 			}
 			v, err := valueOf[T](item)
 			if err == nil {
 				err = emit(v)
 			}
 			if err != nil {
-				return err
+				return []rxgo.Item{item}, err
 			}
 		}
 	}
+}
+
+func leadingValues[T any](items []rxgo.Item) (values []T) {
+	for _, item := range items {
+		v, err := valueOf[T](item)
+		if err != nil {
+			break
+		}
+		values = append(values, v)
+	}
+	return values
 }
 
 func valueOf[T any](item rxgo.Item) (T, error) {
@@ -84,21 +111,22 @@ func valueOf[T any](item rxgo.Item) (T, error) {
 	return v, fmt.Errorf("rxbridge: got an item of type %T, want %v", item.V, reflect.TypeFor[T]())
 }
 
-// drain cannot wait for the channel to close: rxgo.Range, once cancelled, never closes it.
-func drain(clock sched.Scheduler, items <-chan rxgo.Item) {
+// takeReady cannot wait for the channel to close: rxgo.Range, once cancelled, never closes it.
+func takeReady(clock sched.Scheduler, items <-chan rxgo.Item) (taken []rxgo.Item) {
 	const maxItems, maxMisses = 1024, 32
-	for taken, misses := 0, 0; taken < maxItems && misses < maxMisses; {
+	for misses := 0; len(taken) < maxItems && misses < maxMisses; {
 		select {
-		case _, open := <-items:
+		case item, open := <-items:
 			if !open {
-				return
+				return taken
 			}
-			taken, misses = taken+1, 0
+			taken, misses = append(taken, item), 0
 		default:
 			misses++
 			letOthersRun(clock)
 		}
 	}
+	return taken
 }
 
 func letOthersRun(clock sched.Scheduler) {

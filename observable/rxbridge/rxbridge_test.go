@@ -78,6 +78,46 @@ func TestLeavingStopsRxGo(t *testing.T) {
 	}
 }
 
+func TestDrainDeliversEveryItemThatWasReceived(t *testing.T) {
+	testutil.Explore(t, 50, func(_ *testing.T, h *testutil.Harness) {
+		src := rxbridge.From[int](sending(rxgo.Of(1), rxgo.Of(2), rxgo.Of(3), rxgo.Error(errBoom), rxgo.Of(4)))
+		slow := operators.ConcatMap(src, func(v int) observable.Observable[int] {
+			return operators.Delay(observable.Just(v), time.Second)
+		})
+		testutil.Record(h, operators.DrainOn(slow, observable.Timer(time.Millisecond))).Expect("1s 1 999ms 2 999ms (3|)")
+	})
+}
+
+func TestDrainCompletesALiveChain(t *testing.T) {
+	testutil.Explore(t, 50, func(_ *testing.T, h *testutil.Harness) {
+		src := rxbridge.From[int](func(ctx context.Context) rxgo.Observable {
+			return rxgo.Interval(rxgo.WithDuration(2*time.Millisecond), rxgo.WithContext(ctx))
+		})
+		testutil.Record(h, operators.DrainOn(src, observable.Timer(5*time.Millisecond))).Expect("--0-1|")
+	})
+}
+
+func TestDrainThatRacesASenderLosesNothing(t *testing.T) {
+	for range 200 {
+		stop, sent := make(chan struct{}), make(chan int, 1)
+		src := rxbridge.From[int](func(ctx context.Context) rxgo.Observable {
+			return rxgo.Create([]rxgo.Producer{func(_ context.Context, next chan<- rxgo.Item) {
+				n := 0
+				for rxgo.Of(n).SendContext(ctx, next) {
+					n++
+					if n == 10 {
+						close(stop)
+					}
+				}
+				sent <- n
+			}})
+		})
+		got, err := operators.DrainOn(src, observable.FromChan(stop)).ToSlice(t.Context())
+		require.NoError(t, err)
+		require.Len(t, got, <-sent)
+	}
+}
+
 type tenantKey struct{}
 
 func TestStageKeepsItsOwnContext(t *testing.T) {

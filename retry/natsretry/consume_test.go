@@ -2,7 +2,6 @@ package natsretry_test
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -36,7 +35,7 @@ func TestNoFaultMeansNoDuplicateAndKeyOrder(t *testing.T) {
 }
 
 func TestSlowHandlersAndLongWaitsAreNotRedelivered(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Second})
 	r.publish(20)
 	r.start(retry.Forever().WithBackoff(backoff.Constant(3*time.Second)), options{}, func(ctx context.Context, m jetstream.Msg) (int, error) {
@@ -121,7 +120,7 @@ func TestUnsafeConsumersAreRefused(t *testing.T) {
 	assert.ErrorContains(t, r.endOf(r.start(quickly, opts, r.handle)), "explicit acks")
 }
 
-// deafConsumer loses every DoubleAck.
+// deafConsumer loses every ack of a first delivery.
 type (
 	deafConsumer struct{ jetstream.Consumer }
 	deafBatch    struct{ jetstream.MessageBatch }
@@ -144,10 +143,15 @@ func (b deafBatch) Messages() <-chan jetstream.Msg {
 	return msgs
 }
 
-func (deafMsg) DoubleAck(context.Context) error { return nats.ErrTimeout }
+func (m deafMsg) DoubleAck(ctx context.Context) error {
+	if meta, _ := m.Metadata(); meta.NumDelivered == 1 {
+		return nats.ErrTimeout
+	}
+	return m.Msg.DoubleAck(ctx)
+}
 
 func TestFailedAckDoesNotRerunTheHandler(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	r := newRig(t, jetstream.ConsumerConfig{AckWait: 500 * time.Millisecond})
 	r.publish(3)
 	var results atomic.Int32
@@ -157,67 +161,4 @@ func TestFailedAckDoesNotRerunTheHandler(t *testing.T) {
 	<-sub.Done()
 	assert.Len(t, r.All(), 3)
 	assert.EqualValues(t, 3, results.Load())
-}
-
-func TestGivingUpWithoutAStoredDeadLetterLosesNothing(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour})
-	_, err := r.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "TINY", Subjects: []string{"tiny"}, MaxMsgSize: 8})
-	require.NoError(t, err)
-	r.publish(3)
-	for want, deadLetter := range map[string]func(context.Context, jetstream.Msg, error) error{
-		"on in stays unacknowledged":    nil,
-		"no stream stores that subject": natsretry.DeadLetterTo(r.js, "missing"),
-		"exceeds maximum":               natsretry.DeadLetterTo(r.js, "tiny"),
-		"go round":                      natsretry.DeadLetterTo(r.js, "in"),
-	} {
-		err := r.endOf(r.start(retry.Policy{}, options{DeadLetter: deadLetter}, failing))
-		assert.ErrorContains(t, err, want)
-		assert.ErrorIs(t, err, errFlaky)
-	}
-	r.start(quickly, options{}, r.handle)
-	r.awaitAll()
-}
-
-func TestMessageAtTheMaximumPayloadIsNotLost(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, jetstream.ConsumerConfig{})
-	_, err := r.js.Publish(t.Context(), "in", make([]byte, r.js.Conn().MaxPayload()))
-	require.NoError(t, err)
-	assert.ErrorIs(t, r.endOf(r.start(retry.Policy{}, options{DeadLetter: natsretry.DeadLetterTo(r.js, "dead")}, failing)), nats.ErrMaxPayload)
-	r.awaitInfo("no ack", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 1 })
-}
-
-func TestDeadLetterKeepsTheMessageWhole(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, jetstream.ConsumerConfig{})
-	_, err := r.js.PublishMsg(t.Context(), &nats.Msg{Subject: "in", Data: []byte{0, 255}, Header: nats.Header{
-		"trace": {"a", "b"}, "Nats-Msg-Id": {"mine"}, "Nats-Expected-Stream": {"IN"},
-	}})
-	require.NoError(t, err)
-	store := natsretry.DeadLetterTo(r.js, "dead")
-	twice := func(ctx context.Context, m jetstream.Msg, err error) error {
-		return errors.Join(store(ctx, m, err), store(ctx, m, err))
-	}
-	_, err = natsretry.Consume(r.consumer, quickly, options{DeadLetter: twice}, func(ctx context.Context, _ jetstream.Msg) (int, error) {
-		if retry.AttemptFrom(ctx).Number == 1 {
-			return 0, errFlaky
-		}
-		return 0, retry.Permanent(errors.New("no\r\nStatus: 503"))
-	}).First(t.Context())
-	require.NoError(t, err)
-	r.awaitAll()
-
-	dead, err := r.js.Stream(t.Context(), "DEAD")
-	require.NoError(t, err)
-	assert.EqualValues(t, 1, dead.CachedInfo().State.Msgs, "the second copy is dropped")
-	letter, err := dead.GetMsg(t.Context(), 1)
-	require.NoError(t, err)
-	assert.Equal(t, []byte{0, 255}, letter.Data)
-	letter.Header.Del("Nats-Msg-Id")
-	assert.Equal(t, nats.Header{
-		"trace": {"a", "b"}, "Rebound-Original-Nats-Msg-Id": {"mine"}, "Rebound-Original-Nats-Expected-Stream": {"IN"},
-		"Rebound-Format": {"1"}, "Rebound-Origin": {"in"}, "Rebound-Origin-Partition": {"IN"}, "Rebound-Origin-Offset": {"1"},
-		"Rebound-Attempts": {"2"}, "Rebound-Error": {"no  Status: 503"},
-	}, letter.Header)
 }

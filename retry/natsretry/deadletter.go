@@ -4,97 +4,121 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/consumer"
-	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
+)
+
+const (
+	// serverPrefix begins the headers that instruct the server.
+	serverPrefix = "Nats-"
+	// originalPrefix is put before a header that would be misread on a stored copy.
+	originalPrefix = "Rebound-Original-"
 )
 
 // DeadLetterTo returns a DeadLetter function that publishes the message on
 // subject, which a stream must store. The copy has the whole payload and the
-// user's headers, and the Rebound- headers that docs/brokers.md lists. Headers
-// that instruct the server or the client, such as Nats-Msg-Id, are kept under the
-// prefix Rebound-Original-.
+// user's headers, and the Rebound- headers that docs/brokers.md lists, or as many as
+// the size limits leave room for. Headers that instruct the server or the client,
+// such as Nats-Msg-Id, are kept under the prefix Rebound-Original-.
 //
 // The function returns nil only when the stream has confirmed the copy. It waits
 // for a server that is away, and fails on a refusal: no such stream, a full one,
-// or a message with no room left for the headers.
+// one that would drop the copy, or a missing permission.
 func DeadLetterTo(js jetstream.JetStream, subject string) func(context.Context, jetstream.Msg, error) error {
-	check.NotNil("natsretry.DeadLetterTo", "js", js != nil)
-	check.That(subject != "", "natsretry.DeadLetterTo", "subject is empty")
+	check(js != nil, "DeadLetterTo", "js is nil")
+	check(subject != "", "DeadLetterTo", "subject is empty")
+	to := &target{js: js, subject: subject}
 	return func(ctx context.Context, msg jetstream.Msg, failure error) error {
-		letter, err := deadLetter(ctx, subject, msg, failure)
-		if err == nil {
-			err = publish(ctx, js, letter)
-		}
-		if err != nil {
-			return fmt.Errorf("natsretry: storing a dead letter on %s: %w", subject, err)
-		}
-		return nil
+		return explain("storing a dead letter on "+subject, storeDeadLetter(ctx, to, msg, failure))
 	}
 }
 
-func deadLetter(ctx context.Context, subject string, msg jetstream.Msg, failure error) (*nats.Msg, error) {
-	if msg.Subject() == subject {
-		return nil, errors.New("the message came from that subject, and would go round for ever")
+func storeDeadLetter(ctx context.Context, to *target, msg jetstream.Msg, failure error) error {
+	if msg.Subject() == to.subject {
+		return errors.New("the message came from that subject, and would go round for ever")
 	}
-	meta, err := msg.Metadata()
+	from, err := originOf(msg)
 	if err != nil {
-		return nil, err
-	}
-	letter := nats.NewMsg(subject)
-	letter.Data = msg.Data()
-	for key, values := range msg.Headers() {
-		if strings.HasPrefix(key, "Nats-") || key == "Status" && len(letter.Data) == 0 {
-			key = "Rebound-Original-" + key
-		}
-		letter.Header[key] = append(letter.Header[key], values...)
-	}
-	from := consumer.Origin{Address: msg.Subject(), Partition: meta.Stream, Offset: strconv.FormatUint(meta.Sequence.Stream, 10)}
-	for _, h := range consumer.Headers(ctx, from, failure) {
-		letter.Header.Set(h.Key, h.Value)
+		return err
 	}
 	// With this id the stream drops a second copy. The time tells apart two streams of one name.
-	letter.Header.Set(jetstream.MsgIDHeader, fmt.Sprint(subject, " ", meta.Stream, " ", meta.Consumer, " ", from.Offset, " ", meta.Timestamp.UnixNano()))
-	return letter, nil
-}
-
-// maxSilentPublishes is how many tries in a row may go unanswered while the
-// stream can be looked up. It outlasts an election.
-const maxSilentPublishes = 12
-
-func publish(ctx context.Context, js jetstream.JetStream, letter *nats.Msg) error {
-	silent := 0
-	return retry.Run(ctx, patience, func(ctx context.Context) error {
-		_, err := within(ctx, func(ctx context.Context) (*jetstream.PubAck, error) { return js.PublishMsg(ctx, letter) })
-		if !mayPass(err) {
-			return retry.Permanent(err)
+	id := fmt.Sprint(to.subject, " ", from.Partition, " ", from.Group, " ", from.Offset, " ", from.Time.UnixNano())
+	for header := range letterHeaders(msg, consumer.NewDeadLetter(ctx, from, failure), id) {
+		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()})
+		if !isTooLarge(err) {
+			break
 		}
-		// Silence is the same for an election, a missing stream and a missing permission.
-		_, lookup := within(ctx, func(ctx context.Context) (string, error) { return js.StreamNameBySubject(ctx, letter.Subject) })
-		if silent++; lookup != nil {
-			silent = 0
-		}
-		switch {
-		case errors.Is(lookup, jetstream.ErrStreamNotFound):
-			return retry.Permanent(fmt.Errorf("no stream stores that subject: %w", err))
-		case silent == maxSilentPublishes:
-			return retry.Permanent(fmt.Errorf("the stream exists, but does not answer; check the user's permissions: %w", err))
-		}
-		return err
-	})
-}
-
-func mayPass(err error) bool {
-	const clusterUnavailable = 10008
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode == clusterUnavailable
 	}
-	return isAny(err, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
-		nats.ErrReconnectBufExceeded, nats.ErrDisconnected)
+	return err
+}
+
+func originOf(msg jetstream.Msg) (consumer.Origin, error) {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return consumer.Origin{}, err
+	}
+	offset := strconv.FormatUint(meta.Sequence.Stream, 10)
+	return consumer.Origin{Address: msg.Subject(), Partition: meta.Stream, Offset: offset, Group: meta.Consumer, Time: meta.Timestamp}, nil
+}
+
+// letterHeaders yields the headers of msg's dead letter, and then ever smaller sets.
+// The id is among the first to go. The last set is never larger than the message's own.
+func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) iter.Seq[nats.Header] {
+	instructs := func(key string) bool {
+		return strings.HasPrefix(key, serverPrefix) || key == "Status" && len(msg.Data()) == 0
+	}
+	return func(yield func(nats.Header) bool) {
+		own := disarmed(msg.Headers(), instructs)
+		maps.DeleteFunc(own, func(key string, _ []string) bool { return consumer.IsDeadLetterHeader(key) })
+		for added := range letter.Shrinking() {
+			header := with(own, added)
+			if len(added) == len(letter.Headers()) {
+				header.Set(jetstream.MsgIDHeader, id)
+			}
+			if !yield(header) {
+				return
+			}
+		}
+		for key := range msg.Headers() {
+			if instructs(key) {
+				delete(own, originalPrefix+key)
+			}
+		}
+		yield(own)
+	}
+}
+
+// disarmed returns a copy of header, with originalPrefix before each key that is unsafe.
+func disarmed(header nats.Header, unsafe func(key string) bool) nats.Header {
+	safe := nats.Header{}
+	for _, key := range slices.Sorted(maps.Keys(header)) {
+		values := header[key]
+		if unsafe(key) {
+			key = originalPrefix + key
+		}
+		safe[key] = append(safe[key], values...)
+	}
+	return safe
+}
+
+// with returns a copy of header that also has added.
+func with(header nats.Header, added []consumer.Header) nats.Header {
+	header = maps.Clone(header)
+	for _, h := range added {
+		header.Set(h.Key, h.Value)
+	}
+	return header
+}
+
+func isTooLarge(err error) bool {
+	code := errorCode(err)
+	return errors.Is(err, nats.ErrMaxPayload) || code == codeMessageTooLarge || code == codeHeadersTooLarge
 }

@@ -2,12 +2,11 @@ package natsretry_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +27,10 @@ const childServer = "REBOUND_CHILD_SERVER"
 func TestMain(m *testing.M) {
 	if url := os.Getenv(childServer); url != "" {
 		log.Fatal(consumeAndPrint(url))
+	}
+	// The tests mostly wait for servers' timers, so more of them can run than there are CPUs.
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		log.Fatal(err)
 	}
 	os.Exit(m.Run())
 }
@@ -60,29 +63,10 @@ func TestKilledConsumerLosesNothing(t *testing.T) {
 	r.awaitAll()
 }
 
-func startCluster(t *testing.T) (nodes map[string]*server.Server, urls string) {
-	var routes []string
-	var reserved []net.Listener
-	for range 3 {
-		l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		routes, reserved = append(routes, "nats://"+l.Addr().String()), append(reserved, l)
-	}
-	nodes = map[string]*server.Server{}
-	for i, l := range reserved {
-		require.NoError(t, l.Close())
-		s := startServer(t, &server.Options{
-			ServerName: fmt.Sprint("n", i), Routes: server.RoutesFromStr(strings.Join(routes, ",")),
-			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: portOf(l.Addr())},
-		})
-		nodes[s.Name()], urls = s, urls+s.ClientURL()+","
-	}
-	return nodes, urls
-}
-
 func TestLeaderThatStopsLosesNothing(t *testing.T) {
-	nodes, urls := startCluster(t)
-	r := rigOn(t, connect(t, urls), 3, jetstream.ConsumerConfig{AckWait: 2 * time.Second})
+	slow(t)
+	c := startCluster(t)
+	r := rigOn(t, connect(t, c.urls), 3, jetstream.ConsumerConfig{AckWait: 2 * time.Second})
 	r.publish(1500)
 	var leader string
 	r.awaitInfo("a leader", func(i *jetstream.ConsumerInfo) bool { leader = i.Cluster.Leader; return leader != "" })
@@ -98,7 +82,7 @@ func TestLeaderThatStopsLosesNothing(t *testing.T) {
 	}}
 	r.start(quickly, opts, func(ctx context.Context, m jetstream.Msg) (int, error) {
 		if number(m) == 301 {
-			nodes[leader].Shutdown()
+			c.stop(leader)
 		}
 		if number(m)%10 == 0 {
 			return 0, retry.Permanent(errFlaky)
@@ -113,7 +97,7 @@ func TestLeaderThatStopsLosesNothing(t *testing.T) {
 }
 
 func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	dir := t.TempDir()
 	s := startServer(t, &server.Options{StoreDir: dir})
 	port := portOf(s.Addr())
@@ -140,7 +124,7 @@ func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
 func TestDeletedConsumerEndsTheStream(t *testing.T) {
 	for name, messages := range map[string]int{"while pulling": 1, "while full": 2} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			slow(t)
 			r := newRig(t, jetstream.ConsumerConfig{})
 			r.publish(messages)
 			sub := r.start(hourly, options{MaxPending: 2}, failing)
@@ -164,20 +148,14 @@ func TestRevokedCredentialsEndTheStream(t *testing.T) {
 	assert.ErrorContains(t, r.endOf(sub), "refused credentials")
 }
 
-func rigDenied(t *testing.T, subject string, config jetstream.ConsumerConfig) *rig {
-	permissions := &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{subject}}}
-	s := startServer(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: permissions}}})
-	return rigOn(t, connect(t, s.ClientURL(), nats.UserInfo("u", "p")), 1, config)
-}
-
 func TestMissingPullPermissionEndsTheStream(t *testing.T) {
-	t.Parallel()
-	r := rigDenied(t, "$JS.API.CONSUMER.MSG.NEXT.>", jetstream.ConsumerConfig{})
+	slow(t)
+	r := rigDenied(t, jetstream.ConsumerConfig{}, "$JS.API.CONSUMER.MSG.NEXT.>")
 	assert.ErrorContains(t, r.endOf(r.start(quickly, options{}, r.handle)), "permissions")
 }
 
 func TestRecreatedStreamIsNotAcknowledgedByOldHandles(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	r := newRig(t, jetstream.ConsumerConfig{})
 	r.publish(3)
 	sub := r.start(quickly, options{Workers: 3, MaxPending: 3}, func(ctx context.Context, m jetstream.Msg) (int, error) {
@@ -196,26 +174,15 @@ func TestRecreatedStreamIsNotAcknowledgedByOldHandles(t *testing.T) {
 }
 
 func TestMissingAckPermissionEndsTheStream(t *testing.T) {
-	t.Parallel()
-	r := rigDenied(t, "$JS.ACK.>", jetstream.ConsumerConfig{AckWait: 300 * time.Millisecond})
+	slow(t)
+	r := rigDenied(t, jetstream.ConsumerConfig{AckWait: 300 * time.Millisecond}, "$JS.ACK.>")
 	r.publish(1)
 	assert.ErrorContains(t, r.endOf(r.start(quickly, options{}, r.handle)), "permissions")
 	assert.Len(t, r.All(), 1)
 }
 
-func TestMessageThatLooksLikeAStatusStarvesNoOther(t *testing.T) {
-	t.Parallel()
-	for _, status := range []string{"shipped", "400", "404"} {
-		r := newRig(t, jetstream.ConsumerConfig{AckWait: 300 * time.Millisecond})
-		_, err := r.js.PublishMsg(t.Context(), &nats.Msg{Subject: "in", Header: nats.Header{"Status": {status}}})
-		require.NoError(t, err)
-		r.publish(20)
-		r.start(quickly, options{}, r.handle)
-		brokertest.Await(t, "the others", func() bool { return r.Distinct() == 20 })
-	}
-}
-
 func TestLargeMessagesKeepTheConnectionAndTheirOrder(t *testing.T) {
+	slow(t)
 	s := startServer(t, &server.Options{MaxPayload: 20 << 20})
 	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{})
 	const n = 200

@@ -139,3 +139,31 @@ func (r *rig) awaitAll() {
 	r.awaitInfo("every ack", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 0 && i.NumPending == 0 })
 	r.t.Logf("%d messages, none lost, %d duplicates", r.published, len(r.All())-r.published)
 }
+
+// neverInfo checks that the condition stays false for a moment.
+func (r *rig) neverInfo(what string, condition func(*jetstream.ConsumerInfo) bool) {
+	r.t.Helper()
+	require.Never(r.t, func() bool {
+		info, err := r.consumer.Info(r.t.Context())
+		return err == nil && condition(info)
+	}, 300*time.Millisecond, 10*time.Millisecond, what)
+}
+
+func (r *rig) createStream(config jetstream.StreamConfig) jetstream.Stream {
+	stream, err := r.js.CreateStream(r.t.Context(), config)
+	require.NoError(r.t, err)
+	return stream
+}
+
+// stored returns the messages in a stream.
+func (r *rig) stored(name string) (all []*jetstream.RawStreamMsg) {
+	stream, err := r.js.Stream(r.t.Context(), name)
+	require.NoError(r.t, err)
+	state := stream.CachedInfo().State
+	for sequence := state.FirstSeq; uint64(len(all)) < state.Msgs && sequence <= state.LastSeq; sequence++ {
+		if msg, err := stream.GetMsg(r.t.Context(), sequence); err == nil {
+			all = append(all, msg)
+		}
+	}
+	return all
+}

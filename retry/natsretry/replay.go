@@ -1,0 +1,69 @@
+package natsretry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/rebound-go/rebound/retry/consumer"
+)
+
+// ErrDuplicate is the failure of a replay that the stream has dropped, because it saw
+// the message's Nats-Msg-Id within its duplicate window. Replay it after that window.
+var ErrDuplicate = errors.New("the stream dropped it as a duplicate, since it has seen its Nats-Msg-Id within its duplicate window")
+
+// DeadLetter is a dead letter that has been read.
+type DeadLetter struct {
+	consumer.DeadLetter
+	// Message is the message as [Replay] publishes it: on its first subject, with its
+	// own headers and Nats-Msg-Id. Its other Nats- headers are left out, because they
+	// were instructions for its first publish.
+	Message *nats.Msg
+}
+
+// ReadDeadLetter reads a message that [DeadLetterTo] has stored, in this release or
+// an earlier one. It fails for one that has no origin, is damaged, or is of a later
+// format. Even then, the result has all that could be read.
+func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
+	facts, err := consumer.ReadDeadLetter(letter.Headers().Get)
+	msg := &nats.Msg{Subject: facts.Origin.Address, Header: nats.Header{}, Data: letter.Data()}
+	for key, values := range letter.Headers() {
+		switch own := strings.TrimPrefix(key, originalPrefix); {
+		case key == originalPrefix+jetstream.MsgIDHeader || key == originalPrefix+"Status":
+			msg.Header[own] = slices.Clone(values)
+		case !strings.HasPrefix(own, serverPrefix) && !consumer.IsDeadLetterHeader(key):
+			msg.Header[key] = slices.Clone(values)
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("natsretry: %w", err)
+	}
+	return DeadLetter{facts, msg}, err
+}
+
+// Replay publishes a dead letter's message on the subject that it came from, and
+// then acknowledges the letter. Every consumer of that subject sees it again.
+//
+// If Replay fails, the letter stays unacknowledged. It fails as [ReadDeadLetter] does,
+// with [ErrDuplicate], and if no stream would keep the message. It waits for a server
+// that is away until ctx ends.
+func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) error {
+	read, err := ReadDeadLetter(letter)
+	if err != nil {
+		return err
+	}
+	subject := read.Message.Subject
+	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message)
+	if err == nil && ack.Duplicate {
+		err = ErrDuplicate
+	}
+	if err != nil {
+		return explain("replaying a dead letter on "+subject, err)
+	}
+	return explain("acknowledging a dead letter that has been replayed", letter.DoubleAck(ctx))
+}

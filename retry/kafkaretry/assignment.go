@@ -1,13 +1,13 @@
 package kafkaretry
 
 import (
+	"context"
 	"fmt"
-	"sync/atomic"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 type partitionID struct {
@@ -15,65 +15,164 @@ type partitionID struct {
 	number int32
 }
 
+func (id partitionID) String() string { return fmt.Sprintf("%s/%d", id.topic, id.number) }
+
 func (id partitionID) asSet() map[string][]int32 { return map[string][]int32{id.topic: {id.number}} }
+
+// fetching names the activity for [health]. The client numbers a whole topic -1.
+func (id partitionID) fetching() string {
+	switch {
+	case id.topic == "":
+		return "fetching"
+	case id.number < 0:
+		return "topic " + id.topic
+	}
+	return fmt.Sprintf("topic %s, partition %d", id.topic, id.number)
+}
+
+var noTopicID [16]byte
 
 // assignment is one spell of owning a partition. If the partition comes back it
 // gets a new one, so that nothing from the old spell can move its offset.
 type assignment struct {
-	id  partitionID
-	key string
+	id        partitionID
+	partition *consumer.Partition[*kgo.Record]
+	pause     pause
 
-	// Touched only on the queue.
-	lane     *engine.Scope
-	released int // how many of the pending records wait to be counted out
-
-	backlog backlog // polled, and not yet given to Each
-	// pending has the records given to Each and not yet counted out.
-	// Nothing is remembered of the others, however many finish behind a stuck one.
-	pending      fifo.List[*delivery]
-	pendingCount int
-	end          kgo.EpochOffset // just past the last record given to Each
-	paused       bool
-	turn         fifo.Link[*assignment]
+	mu        sync.Mutex
+	topicID   [16]byte
+	committed int64             // -1 if it is not known
+	next      consumer.Position // where the log goes on after what the core was given
+	rewound   *rewind
+	held      *held // parked records that wait for their time
 }
 
-func (a *assignment) held() int { return a.backlog.size + a.pendingCount }
-
-// take moves the next record from the backlog to the pending ones, as d.
-func (a *assignment) take(d *delivery) *delivery {
-	p := a.backlog.pop()
-	d.record, d.from, d.before, d.place.Value = p.record, a, a.end, d
-	a.pending.Push(&d.place)
-	a.pendingCount++
-	a.end = kgo.EpochOffset{Epoch: p.at.Epoch, Offset: p.at.Offset + 1}
-	return d
+// rewind is a place where the log went back, as it does when a broker has lost its
+// end. While records from before are unfinished, their offsets say nothing of the
+// log as it is now, and the commit stays at or below to.
+type rewind struct {
+	from int64
+	to   consumer.Position
 }
 
-// finishedPrefix returns the offset to commit. It goes by the order of arrival,
-// since offsets have gaps. If nothing has finished it is the first record's, which
-// keeps the next owner of a group that starts at the end from skipping it.
-func (a *assignment) finishedPrefix() kgo.EpochOffset {
-	for d := range a.pending.All() {
-		if !d.finished.Load() {
-			return d.before
-		}
+func newAssignment(core *consumer.Member[*kgo.Record], client *kgo.Client, id partitionID) *assignment {
+	a := &assignment{id: id, committed: -1, pause: pause{client: client, id: id}}
+	a.partition = core.Assign(id.String(), a.pause.setFull)
+	return a
+}
+
+// expect notes where the next records come from, and reports whether the log went back.
+func (a *assignment) expect(topicID [16]byte, at consumer.Position) (wentBack bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.topicID == noTopicID {
+		a.topicID = topicID
 	}
-	return a.end
+	if at.Offset >= a.next.Offset {
+		return false
+	}
+	if a.finishedLocked() != a.next && (a.rewound == nil || at.Offset < a.rewound.to.Offset) {
+		a.rewound = &rewind{to: at}
+	}
+	if a.rewound != nil {
+		a.rewound.from = max(a.rewound.from, a.next.Offset)
+	}
+	return true
 }
 
-// delivery is a record on its way through Each.
-type delivery struct {
-	record   *kgo.Record
-	from     *assignment
-	before   kgo.EpochOffset // just past the record before it
-	finished atomic.Bool
-	place    fifo.Link[*delivery]
+func (a *assignment) add(records []*kgo.Record, next consumer.Position) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.next = next
+	a.partition.Add(records, next)
 }
 
-func (d *delivery) Message() *kgo.Record { return d.record }
+// uncommitted returns the position to commit, if it is news to the broker.
+func (a *assignment) uncommitted() (at consumer.Position, topicID [16]byte, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	at = a.finishedLocked()
+	return at, a.topicID, at.Offset >= 0 && at.Offset != a.committed
+}
 
-func (d *delivery) Finish() { d.finished.Store(true) }
+func (a *assignment) finishedLocked() consumer.Position {
+	at, known := a.partition.Finished()
+	switch {
+	case !known:
+		return consumer.Position{Offset: -1}
+	case a.rewound == nil:
+	case at == a.next || at.Offset >= a.rewound.from:
+		a.rewound = nil
+	case at.Offset > a.rewound.to.Offset:
+		return a.rewound.to
+	}
+	return at
+}
 
-func (d *delivery) String() string {
-	return fmt.Sprintf("offset %d of %s", d.record.Offset, d.from.key)
+func (a *assignment) setCommitted(offset int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.committed = offset
+}
+
+// held is a goroutine that holds a fetch of parked records.
+type held struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// hold pauses the partition until wait returns, so it has one such call at a time.
+func (a *assignment) hold(ctx context.Context, wait func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	h := &held{cancel, make(chan struct{})}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.held = h
+	a.pause.setHolding(true)
+	go func() {
+		defer close(h.done)
+		defer cancel()
+		defer a.pause.setHolding(false)
+		wait(ctx)
+	}()
+}
+
+// dropHeld cancels the wait that hold began, and returns when it has ended.
+func (a *assignment) dropHeld() {
+	a.mu.Lock()
+	h := a.held
+	a.mu.Unlock()
+	if h != nil {
+		h.cancel()
+		<-h.done
+	}
+}
+
+// pause keeps a partition paused while there is a reason.
+type pause struct {
+	client *kgo.Client
+	id     partitionID
+
+	mu            sync.Mutex
+	full, holding bool
+}
+
+func (p *pause) setFull(full bool)       { p.set(&p.full, full) }
+func (p *pause) setHolding(holding bool) { p.set(&p.holding, holding) }
+
+func (p *pause) set(reason *bool, value bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	*reason = value
+	if p.full || p.holding {
+		p.client.PauseFetchPartitions(p.id.asSet())
+	} else {
+		p.client.ResumeFetchPartitions(p.id.asSet())
+	}
+}
+
+func (p *pause) isOn() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.full || p.holding
 }

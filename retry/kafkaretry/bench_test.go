@@ -28,14 +28,14 @@ func compare(b *testing.B, records, size int) {
 	payloads := make([]*kgo.Record, records/partitions)
 	for p := range int32(partitions) {
 		for i := range payloads {
-			payloads[i] = &kgo.Record{Topic: "in", Partition: p, Value: make([]byte, size)}
+			payloads[i] = &kgo.Record{Topic: c.in, Partition: p, Value: make([]byte, size)}
 			_, _ = rand.Read(payloads[i].Value)
 		}
 		require.NoError(b, c.producer.ProduceSync(b.Context(), payloads...).FirstErr())
 	}
 	rate := func(consume func(group []kgo.Opt)) float64 {
 		start := time.Now()
-		consume([]kgo.Opt{kgo.SeedBrokers(c.ListenAddrs()...), kgo.ConsumerGroup(rand.Text()), kgo.ConsumeTopics("in"), kgo.FetchMaxWait(250 * time.Millisecond)})
+		consume([]kgo.Opt{kgo.SeedBrokers(c.addrs...), kgo.ConsumerGroup(rand.Text()), kgo.ConsumeTopics(c.in), kgo.FetchMaxWait(250 * time.Millisecond)})
 		return float64(records) / time.Since(start).Seconds()
 	}
 	var bare, ours []float64

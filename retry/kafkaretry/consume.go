@@ -1,29 +1,27 @@
 // Package kafkaretry consumes Kafka in a group with per-record retry, and delivers
-// at least once. docs/brokers.md has the promise, and what to set on the broker.
+// at least once. docs/kafka.md says what to set on the broker.
 package kafkaretry
 
 import (
 	"context"
-	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/consumer"
-	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/intake"
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 // Consume is [retry.Each] over a consumer group. Each subscription builds its own
 // client from the options, which must name the group and the topics.
 //
-// A record is finished when its handler has succeeded or its dead letter is stored,
-// and commits cover only each partition's finished prefix. With no DeadLetter, a
-// record that gives up stays uncommitted and ends the stream with its error.
+// A record is finished when its handler has succeeded, or it is stored as a dead
+// letter or parked. Commits cover only each partition's finished prefix. With no
+// DeadLetter, a record that gives up stays uncommitted and ends the stream with its
+// error. A handler may change its record: later attempts and the dead letter get it
+// as it first came.
 //
 // Key defaults to the topic and partition. MaxPending counts per partition, and a
 // full partition is paused alone. When a partition is revoked, its attempts and
@@ -32,26 +30,52 @@ import (
 //
 // Consume does the committing, so it refuses DisableAutoCommit, GreedyAutoCommit,
 // TransactionalID, OnPartitionsRevoked and OnPartitionsLost; beside AutoCommitMarks
-// it cannot see the last two, and overrides them. It also overrides WithContext.
-// Unless the options say otherwise, it reads committed records only,
-// commits every second, and sets FetchMaxWait to 250 ms, which is how long a
-// paused partition may take to resume.
+// it cannot see the last two, and overrides them. It also overrides WithContext, and
+// gives the handler no control records. Unless the options say otherwise, it reads
+// committed records only, commits every second, keeps a fetch to about 8 MiB once
+// it is decompressed, and sets FetchMaxWait to 250 ms, which is how long a paused
+// partition may take to resume.
 func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], handle func(context.Context, *kgo.Record) (R, error)) observable.Observable[retry.Result[*kgo.Record, R]] {
-	check.NotNil("kafkaretry.Consume", "handle", handle != nil)
-	client = slices.Clone(client)
-	limit := intake.Limit("kafkaretry.Consume", opts.Workers, opts.MaxPending)
-	window := limit
-	if opts.Key == nil {
-		// A partition's records run one at a time, so most may as well stay in its backlog.
-		window = min(limit, 32)
-	}
-	opts.MaxPending = math.MaxInt // The partitions keep to the limit, each for itself.
+	src, opts := adapt(client, opts)
+	return consumer.Consume(src, p, opts, handle)
+}
 
-	return consumer.Run(func(s *engine.Scope) (observable.Observable[retry.Result[*kgo.Record, R]], func(context.Context) error) {
-		m := &member{options: client, partitions: newPartitions(s, limit, window)}
-		results := consumer.Each(m.partitions.records(), p, opts, handle, func(d *delivery) string { return d.from.key })
-		// As a signal, polling cuts off waiting records when it fails; a source's error would wait for them.
-		watched := operators.TakeUntil(results, observable.FromFunc(m.poll))
-		return consumer.Unwrap(watched, m.partitions.release), m.leave
-	})
+// adapt returns the core's source, and options whose DeadLetter and Parking know the
+// group. Only a client can tell its name.
+func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Source[*kgo.Record], retry.EachOptions[*kgo.Record]) {
+	client = slices.Clone(client)
+	group := new(groupName)
+	if store := opts.DeadLetter; store != nil {
+		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error { return store(group.in(ctx), r, failure) }
+	}
+	var lot *parkingLot
+	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
+		s := &subscription{options: client, group: group, lot: lot}
+		return consumer.Log[*kgo.Record]{
+			Run: s.run, Close: s.close,
+			Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save,
+			Due: parkedAt, Check: damage,
+		}, nil
+	}), opts
+}
+
+// groupName passes the group's name to a dead letter or to parking, in a context.
+type groupName struct{ atomic.Pointer[string] }
+
+type groupKey struct{}
+
+func (g *groupName) in(ctx context.Context) context.Context {
+	return context.WithValue(ctx, groupKey{}, *g.Load())
+}
+
+func groupFrom(ctx context.Context) string {
+	group, _ := ctx.Value(groupKey{}).(string)
+	return group
+}
+
+// must panics at a mistake in the program.
+func must(ok bool, fn, problem string) {
+	if !ok {
+		panic("kafkaretry." + fn + ": " + problem)
+	}
 }

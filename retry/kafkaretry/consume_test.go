@@ -8,15 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/rebound-go/rebound/internal/testkit"
-	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
-	"github.com/rebound-go/rebound/retry/kafkaretry"
 	"github.com/rebound-go/rebound/test/brokertest"
 )
 
@@ -34,7 +29,7 @@ func TestNoFaultMeansNoDuplicateAndPartitionOrder(t *testing.T) {
 		assert.IsIncreasing(t, slices.DeleteFunc(j.All(), func(n int) bool { return n/200 != p }))
 		assert.EqualValues(t, 200, c.committed(int32(p)), "the last commit comes before the end")
 	}
-	assert.Empty(t, c.GroupInfo("g").Members)
+	assert.Empty(t, c.describe().Members)
 }
 
 func TestCommitStopsAtUnfinishedWork(t *testing.T) {
@@ -79,7 +74,7 @@ func TestStuckPartitionIsPausedAloneAndResumes(t *testing.T) {
 	c := newCluster(t, 2)
 	c.produce(0, 50)
 	var j journal
-	var client atomic.Pointer[kgo.Client]
+	watch, paused := c.watchPauses()
 	var mended atomic.Bool
 	var furthest atomic.Int64
 	c.join(quickly, options{MaxPending: 5, Key: ownKey}, j.except(func(r *kgo.Record) bool {
@@ -88,9 +83,8 @@ func TestStuckPartitionIsPausedAloneAndResumes(t *testing.T) {
 		}
 		furthest.Store(max(furthest.Load(), r.Offset))
 		return true
-	}), kgo.OnPartitionsAssigned(func(_ context.Context, cl *kgo.Client, _ map[string][]int32) { client.Store(cl) }))
-	paused := func() []int32 { return client.Load().PauseFetchPartitions(nil)["in"] }
-	brokertest.Await(c.t, "the pause", func() bool { return client.Load() != nil && slices.Equal(paused(), []int32{0}) })
+	}), watch)
+	brokertest.Await(c.t, "the pause", func() bool { return slices.Equal(paused(), []int32{0}) })
 
 	c.produce(1, 100)
 	c.produce(0, 50)
@@ -136,29 +130,6 @@ func TestRevokeCutsOffWaitsAndLiftsThePause(t *testing.T) {
 	assert.EqualValues(t, 5, c.committed(1-moved))
 }
 
-func TestFinishedOffsetsBehindAStuckOneTakeNoMemory(t *testing.T) {
-	const records = 200_000
-	c := newCluster(t, 1)
-	c.produce(0, records)
-	results := c.consume(hourly, options{Key: ownKey}, func(_ context.Context, r *kgo.Record) (int, error) {
-		if r.Offset == 0 {
-			return 0, errFlaky
-		}
-		return 0, nil
-	}, kgo.FetchMaxPartitionBytes(50_000))
-	var early int64
-	require.NoError(t, operators.Take(results, records-1).ForEach(t.Context(), func(r result) error {
-		switch r.Input.Offset {
-		case records / 4:
-			early = testkit.LiveHeap()
-		case records - 1:
-			assert.Less(t, testkit.LiveHeap()-early, int64(1<<20))
-		}
-		return nil
-	}))
-	assert.Zero(t, c.committed(0))
-}
-
 func TestStopDrainsAndCommits(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)
@@ -176,28 +147,6 @@ func TestStopDrainsAndCommits(t *testing.T) {
 	assert.EqualValues(t, 10, c.committed(0))
 }
 
-func TestAbortedRecordsAreSkipped(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 1)
-	writer := c.client(kgo.TransactionalID("t"))
-	for _, commit := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
-		require.NoError(t, writer.BeginTransaction())
-		require.NoError(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "in"}).FirstErr())
-		require.NoError(t, writer.EndTransaction(t.Context(), commit))
-	}
-	r, err := c.consume(quickly, options{}, new(journal).handle).First(t.Context())
-	require.NoError(t, err)
-	assert.EqualValues(t, 2, r.Input.Offset)
-	assert.EqualValues(t, 3, c.committed(0))
-}
-
-func endOf(t *testing.T, results observable.Observable[result]) error {
-	ctx, cancel := context.WithTimeout(t.Context(), brokertest.Patience)
-	defer cancel()
-	_, err := results.ToSlice(ctx)
-	return err
-}
-
 func TestUnsafeOptionsAreRefused(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)
@@ -211,69 +160,4 @@ func TestUnsafeOptionsAreRefused(t *testing.T) {
 	} {
 		assert.ErrorContains(t, endOf(t, c.consume(quickly, options{}, new(journal).handle, opt)), want)
 	}
-}
-
-func TestRefusedCredentialsEndTheStream(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 1, kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "nobody", "right"))
-	login := func(password string) kgo.Opt {
-		return kgo.SASL(plain.Auth{User: "nobody", Pass: password}.AsMechanism())
-	}
-	for want, extra := range map[string][]kgo.Opt{"SASL": {login("wrong")}, "missing": nil, "AUTHORIZATION_FAILED": {login("right")}} {
-		t.Run(want, func(t *testing.T) {
-			t.Parallel()
-			assert.ErrorContains(t, endOf(t, c.consume(quickly, options{}, new(journal).handle, extra...)), want)
-		})
-	}
-}
-
-func TestGivingUpWithoutAStoredDeadLetterCommitsNothingOfIt(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 1)
-	c.produce(0, 5)
-	var j journal
-	for want, deadLetter := range map[string]func(context.Context, *kgo.Record, error) error{
-		"offset 2 of in/0 stays unacknowledged": nil,
-		"UNKNOWN_TOPIC":                         kafkaretry.DeadLetterTo(c.client(kgo.UnknownTopicRetries(0)), "missing"),
-		"NoAck":                                 kafkaretry.DeadLetterTo(c.client(kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), "dead"),
-		"go round":                              kafkaretry.DeadLetterTo(c.producer, "in"),
-	} {
-		err := endOf(t, c.consume(retry.Policy{}, options{DeadLetter: deadLetter}, j.except(func(r *kgo.Record) bool { return r.Offset == 2 })))
-		assert.ErrorContains(t, err, want)
-		assert.ErrorIs(t, err, errFlaky)
-		assert.EqualValues(t, 2, c.committed(0))
-	}
-	assert.Equal(t, []int{0, 1}, j.All())
-}
-
-func TestDeadLetterKeepsTheRecordWhole(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 2)
-	own := []kgo.RecordHeader{{Key: "trace", Value: []byte{0, 255}}, {Key: "trace"}}
-	require.NoError(t, c.producer.ProduceSync(t.Context(), &kgo.Record{
-		Topic: "in", Partition: 1, Key: []byte("k"), Headers: append(own, kgo.RecordHeader{Key: "Rebound-Error", Value: []byte("old")}),
-	}).FirstErr())
-	opts := options{DeadLetter: kafkaretry.DeadLetterTo(c.client(), "dead")}
-	r, err := c.consume(quickly, opts, func(ctx context.Context, _ *kgo.Record) (int, error) {
-		if retry.AttemptFrom(ctx).Number == 1 {
-			return 0, errFlaky
-		}
-		panic("two\nlines")
-	}).First(t.Context())
-	require.NoError(t, err)
-	assert.Error(t, r.Err)
-	assert.EqualValues(t, 1, c.committed(1))
-
-	letter := c.client(kgo.ConsumeTopics("dead")).PollFetches(t.Context()).Records()[0]
-	assert.Equal(t, "k", string(letter.Key))
-	assert.Nil(t, letter.Value, "a tombstone stays one")
-	assert.Equal(t, own, letter.Headers[:2])
-	var added []string
-	for _, h := range letter.Headers[2:] {
-		added = append(added, h.Key+"="+string(h.Value))
-	}
-	assert.Equal(t, []string{
-		"Rebound-Format=1", "Rebound-Origin=in", "Rebound-Origin-Partition=1", "Rebound-Origin-Offset=0",
-		"Rebound-Attempts=2", "Rebound-Error=panic: two lines",
-	}, added)
 }

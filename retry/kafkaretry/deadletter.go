@@ -6,59 +6,110 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/consumer"
+	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 // DeadLetterTo returns a DeadLetter function that produces the record to topic.
 // The copy has the whole key, value and headers, and the Rebound- headers that
-// docs/brokers.md lists.
+// docs/brokers.md lists, or as many of those as the topic has room for.
 //
-// The function returns nil only when the broker has confirmed the copy, so it
-// refuses a client with NoAck. How long it waits for a broker that is away is the
-// client's setting: by default, for ever.
+// The function returns nil only when the broker has confirmed the copy and will keep
+// it. So it refuses a client with NoAck or a TransactionalID, and a compacted topic.
+// How long it waits for a broker that is away is the client's setting: by default,
+// for ever.
 func DeadLetterTo(client *kgo.Client, topic string) func(context.Context, *kgo.Record, error) error {
-	check.NotNil("kafkaretry.DeadLetterTo", "client", client != nil)
-	check.That(topic != "", "kafkaretry.DeadLetterTo", "topic is empty")
+	must(client != nil, "DeadLetterTo", "client is nil")
+	must(topic != "", "DeadLetterTo", "topic is empty")
+	d := &deadLetters{client: client, topic: topic}
 	return func(ctx context.Context, record *kgo.Record, failure error) error {
-		if err := produce(ctx, client, topic, record, failure); err != nil {
+		if err := d.add(ctx, record, failure); err != nil {
 			return fmt.Errorf("kafkaretry: storing a dead letter in %s: %w", topic, err)
 		}
 		return nil
 	}
 }
 
-func produce(ctx context.Context, client *kgo.Client, topic string, record *kgo.Record, failure error) error {
-	switch {
-	case record.Topic == topic:
+type deadLetters struct {
+	client  *kgo.Client
+	topic   string
+	checked atomic.Bool // the topic is not compacted, or will not say
+}
+
+func (d *deadLetters) add(ctx context.Context, record *kgo.Record, failure error) error {
+	if record.Topic == d.topic {
 		return errors.New("the record came from that topic, and would go round for ever")
-	case client.OptValue(kgo.RequiredAcks) == kgo.NoAck():
-		return errors.New("the client has NoAck, so the broker would confirm nothing")
-	case client.OptValue(kgo.ManualFlushing) == true:
-		return errors.New("the client has ManualFlushing, so nothing would be sent")
-	case client.OptValue(kgo.DefaultProduceTopicAlways) == true && client.OptValue(kgo.DefaultProduceTopic) != topic:
-		return errors.New("the client has DefaultProduceTopicAlways, so the copy would go elsewhere")
 	}
-	letter := &kgo.Record{Topic: topic, Key: record.Key, Value: record.Value, Headers: slices.Clone(record.Headers)}
-	from := consumer.Origin{
-		Address: record.Topic, Partition: strconv.Itoa(int(record.Partition)), Offset: strconv.FormatInt(record.Offset, 10),
-	}
-	for _, h := range consumer.Headers(ctx, from, failure) {
-		letter.Headers = slices.DeleteFunc(letter.Headers, func(old kgo.RecordHeader) bool { return old.Key == h.Key })
-		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: h.Key, Value: []byte(h.Value)})
-	}
-	// Not ProduceSync, which ignores ctx once the record has been sent. Nor does the
-	// record keep ctx: its end would fail other records that wait for that partition.
-	letter.Context = context.WithoutCancel(ctx)
-	confirmed := make(chan error, 1)
-	client.Produce(ctx, letter, func(_ *kgo.Record, err error) { confirmed <- err })
-	select {
-	case err := <-confirmed:
+	if err := checkProducer(d.client, d.topic); err != nil {
 		return err
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	if err := d.checkTopic(ctx); err != nil {
+		return err
+	}
+	letter := consumer.NewDeadLetter(ctx, origin(record, groupFrom(ctx)), failure)
+	own := ownHeaders(record)
+	err := store(ctx, d.client, func(yield func(*kgo.Record) bool) {
+		for added := range letter.Shrinking() {
+			if !yield(copyTo(d.topic, record, own, added)) {
+				return
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return d.checkTopic(ctx) // The cluster may have been away the first time.
+}
+
+// checkTopic refuses a compacted topic. It passes one whose settings it cannot read,
+// as a client that may only write cannot.
+func (d *deadLetters) checkTopic(ctx context.Context) error {
+	if d.checked.Load() {
+		return nil
+	}
+	step, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	s, err := describeTopic(step, d.client, d.topic)
+	refusal := s.refuseCompaction()
+	d.checked.Store(refusal == nil && (err == nil || errors.Is(err, kerr.TopicAuthorizationFailed)))
+	return refusal
+}
+
+func ownHeaders(r *kgo.Record) []kgo.RecordHeader {
+	return slices.DeleteFunc(slices.Clone(r.Headers), func(h kgo.RecordHeader) bool { return consumer.IsDeadLetterHeader(h.Key) })
+}
+
+// ReadDeadLetter returns what [DeadLetterTo] stored beside a record. It fails for a
+// letter that names no origin, is damaged, or has a later format.
+func ReadDeadLetter(letter *kgo.Record) (consumer.DeadLetter, error) {
+	facts, err := consumer.ReadDeadLetter(lookup(letter.Headers))
+	if err != nil {
+		return facts, fmt.Errorf("kafkaretry: %s: %w", name(letter), err)
+	}
+	return facts, nil
+}
+
+// Replay produces a dead letter's key, value and own headers to the topic that it
+// came from, and returns nil once the broker has confirmed that. Every group that
+// reads the topic gets it as a new record. The letter itself stays where it is.
+func Replay(ctx context.Context, client *kgo.Client, letter *kgo.Record) error {
+	facts, err := ReadDeadLetter(letter)
+	if err != nil {
+		return err
+	}
+	record := copyTo(facts.Origin.Address, letter, ownHeaders(letter), nil)
+	partition, _ := strconv.ParseInt(facts.Origin.Partition, 10, 32)
+	record.Partition = int32(partition) // Only ManualPartitioner goes by it.
+	err = checkProducer(client, record.Topic)
+	if err == nil {
+		err = store(ctx, client, only(record))
+	}
+	if err != nil {
+		return fmt.Errorf("kafkaretry: replaying %s to %s: %w", name(letter), record.Topic, err)
+	}
+	return nil
 }

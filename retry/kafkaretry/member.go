@@ -4,143 +4,203 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/backoff"
-	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 const (
-	// A pause throws away what the client has fetched ahead. So the next poll waits
-	// for full partitions, as long as each graceStep brings them a tenth of the way.
-	graceStep = 20 * time.Millisecond
-	// markInterval spares each record the cost of telling the client.
-	markInterval = 50 * time.Millisecond
-	// stepTimeout limits the wait for a revoked partition's handlers, and for its commit.
+	// stepTimeout limits a request that others wait for.
 	stepTimeout = 5 * time.Second
-	// leaveTimeout outlasts a rebalance, which holds up the last commit.
-	leaveTimeout = 75 * time.Second
+	// errorPause is the wait before a request that failed is made again.
+	errorPause = 100 * time.Millisecond
 )
 
-// member is one subscription's membership of the group.
+// member is one client's membership of a group.
 type member struct {
-	options    []kgo.Opt
-	partitions *partitions
-	client     *kgo.Client
-	kill       context.CancelFunc // abandons the client's requests
+	core      *consumer.Member[*kgo.Record]
+	health    *health
+	fetchSize fetchSize
+	reads     *parkingTopics // for the member that reads parked records
+	skips     *parkingTopics // for the other, whose pattern may match them
+
+	connected chan struct{} // closed once the next three are set
+	client    *kgo.Client
+	group     string
+	kill      context.CancelFunc // abandons the client's requests
+
+	// committing is held from reading positions until their commit is answered, and to
+	// give up a partition. So no commit can come after its partition has moved.
+	committing sync.Mutex
+	commitNow  chan struct{}
+	lostWork   atomic.Bool // partitions were lost ahead of their commits, and none has come since
+
+	mu       sync.Mutex
+	assigned map[partitionID]*assignment
 }
 
-// poll joins the group, and takes records until ctx ends or something cannot heal.
-func (m *member) poll(ctx context.Context) (struct{}, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	var marking sync.WaitGroup
-	defer marking.Wait()
-	defer fail(nil)
-	if err := m.connect(ctx, fail); err != nil {
-		return struct{}{}, err
+func newMember(core *consumer.Member[*kgo.Record], fail func(error)) *member {
+	return &member{
+		core: core, health: newHealth(fail), assigned: map[partitionID]*assignment{},
+		connected: make(chan struct{}), commitNow: make(chan struct{}, 1),
 	}
-	marking.Go(func() { m.keepMarking(ctx) })
+}
+
+// poll takes records until ctx ends.
+func (m *member) poll(ctx context.Context) {
 	for ctx.Err() == nil {
 		fetches := m.client.PollFetches(ctx)
-		m.partitions.add(m.client, fetches)
-		m.client.AllowRebalance()
-		for _, e := range fetches.Errors() {
-			if !mayHeal(e.Err) {
-				fail(describe(e))
+		m.fetchSize.adjust()
+		for _, fetch := range fetches {
+			for _, topic := range fetch.Topics {
+				for _, p := range topic.Partitions {
+					m.take(ctx, topic, p)
+				}
 			}
 		}
-		m.pauseFull(ctx)
-	}
-	return struct{}{}, context.Cause(ctx)
-}
-
-func (m *member) pauseFull(ctx context.Context) {
-	excess := m.partitions.excess()
-	steps := time.Tick(graceStep)
-	for goal, stride := excess, excess/10+1; excess > 0; excess = m.partitions.excess() {
-		if excess > goal {
-			m.partitions.pauseFull()
-			return
-		}
-		select {
-		case <-m.partitions.drained:
-		case <-steps:
-			goal -= stride
-		case <-ctx.Done():
-			return
+		m.client.AllowRebalance()
+		if fetches.Empty() {
+			sleep(ctx, errorPause) // The client does not back off from the errors that it passes on.
+		} else {
+			m.core.AwaitRoom(ctx)
 		}
 	}
 }
 
-func (m *member) keepMarking(ctx context.Context) {
-	for ticks := time.Tick(markInterval); ; {
-		select {
-		case <-ticks:
-			m.partitions.mark(m.client)
-		case <-ctx.Done():
-			return
+// take waits for nothing, since rebalances are blocked while it runs.
+func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPartition) {
+	id := partitionID{topic.Topic, p.Partition}
+	if len(p.Records) > 0 {
+		a, next := m.assign(id), after(p.Records[len(p.Records)-1])
+		a.expect(topic.TopicID, position(p.Records[0]))
+		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
+		switch {
+		case m.reads != nil:
+			a.hold(ctx, func(ctx context.Context) { m.release(ctx, a, records, next) })
+		case m.skips != nil && m.skips.has(id.topic):
+			a.add(nil, next)
+		default:
+			a.add(records, next)
+		}
+	}
+	if ctx.Err() == nil {
+		m.judge(id, p.Err)
+	}
+}
+
+// judge acts on what a poll says of a partition, or with no topic, of the group.
+func (m *member) judge(id partitionID, err error) {
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+		m.rewind(id, consumer.Position{Offset: loss.ResetTo, Epoch: loss.ResetToEpoch})
+		return
+	}
+	switch {
+	case errors.Is(err, kerr.UnknownTopicID) && option[bool](m.client, kgo.ConsumeRegex):
+		// The client drops a deleted topic that only a pattern asked for.
+	case classify(err) == doubtful && !is[*kerr.Error](err):
+		// The client itself cannot go on, as at a batch that it cannot decode. It may not say so again.
+		m.health.fail(fmt.Errorf("kafkaretry: %s: %w", id.fetching(), err))
+	case id.topic == "":
+		m.health.note(m.joining(), err)
+	default:
+		m.health.note(id.fetching(), err)
+	}
+}
+
+func (m *member) joining() string { return "in group " + m.group }
+
+func (m *member) rewind(id partitionID, to consumer.Position) {
+	for _, a := range m.owned(id.asSet()) {
+		if a.expect(noTopicID, to) {
+			a.add(nil, to)
 		}
 	}
 }
 
-func (m *member) onRevoked(ctx context.Context, client *kgo.Client, set map[string][]int32) {
-	m.partitions.mark(client, m.giveUp(ctx, set)...)
+// assign returns the partition's assignment, which it begins if there is none.
+func (m *member) assign(id partitionID) *assignment {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.assigned[id] == nil {
+		m.lostWork.Store(false)
+		m.assigned[id] = newAssignment(m.core, m.client, id)
+	}
+	return m.assigned[id]
+}
+
+func (m *member) all() []*assignment {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.assigned))
+}
+
+func (m *member) owned(set map[string][]int32) []*assignment {
+	return slices.DeleteFunc(m.all(), func(a *assignment) bool { return !slices.Contains(set[a.id.topic], a.id.number) })
+}
+
+func (m *member) onRevoked(ctx context.Context, _ *kgo.Client, set map[string][]int32) {
+	gone := m.halt(ctx, set)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	_ = client.CommitMarkedOffsets(ctx) // If it fails, the next owner repeats some records.
+	_ = m.insist(ctx, func() []*assignment { return m.owned(set) }) // If it fails, the next owner repeats some records.
+	m.forget(gone)
 }
 
 // onLost commits nothing: the partitions may have a new owner already.
 func (m *member) onLost(ctx context.Context, _ *kgo.Client, set map[string][]int32) {
-	m.giveUp(ctx, set)
+	gone := m.halt(ctx, set)
+	for _, a := range gone {
+		if _, _, behind := a.uncommitted(); behind {
+			m.lostWork.Store(true)
+		}
+	}
+	m.forget(gone)
 }
 
-func (m *member) giveUp(ctx context.Context, set map[string][]int32) []*assignment {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	return m.partitions.revoke(ctx, set)
-}
-
-// leave is the teardown.
-func (m *member) leave(ctx context.Context) error {
-	if m.client == nil {
+// halt cancels the work on some partitions. It waits for their handlers for as long
+// as the group will wait for this member.
+func (m *member) halt(ctx context.Context, set map[string][]int32) []*assignment {
+	gone := m.owned(set)
+	if len(gone) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		m.whileReachable(ctx)
-		cancel()
-		m.kill()
-	})
-	defer watching.Wait()
-	defer cancel()
-	defer m.client.Close()
-
-	m.partitions.mark(m.client)
-	duringRebalance := retry.Forever().WithBackoff(backoff.Constant(250 * time.Millisecond)).If(func(err error) bool {
-		return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration)
-	})
-	if err := retry.Run(ctx, duringRebalance, m.client.CommitMarkedOffsets); err != nil {
-		return fmt.Errorf("kafkaretry: the last commit failed, so finished records will come again: %w", err)
+	partitions := make([]*consumer.Partition[*kgo.Record], len(gone))
+	for i, a := range gone {
+		a.dropHeld()
+		partitions[i] = a.partition
 	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, option[time.Duration](m.client, kgo.RebalanceTimeout)*3/4)
+	defer cancel()
+	_ = m.core.Revoke(ctx, partitions...) // A handler that outlasts the wait has its record repeated.
+	return gone
 }
 
-// whileReachable returns when ctx ends, or when no broker answers.
-func (m *member) whileReachable(ctx context.Context) {
-	for reachable := true; reachable; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(stepTimeout / 2):
-		}
-		ping, cancel := context.WithTimeout(ctx, stepTimeout/2)
-		reachable = m.client.Ping(ping) == nil
-		cancel()
+func (m *member) forget(gone []*assignment) {
+	if len(gone) == 0 {
+		return
 	}
+	m.committing.Lock()
+	defer m.committing.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, a := range gone {
+		delete(m.assigned, a.id)
+		m.health.note(a.id.fetching(), nil)
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -1,0 +1,135 @@
+package kafkaretry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// doubtfulTries is how often a commit that others wait for is tried against a doubtful error.
+const doubtfulTries = 10
+
+type commitCallback = func(*kgo.Client, *kmsg.OffsetCommitRequest, *kmsg.OffsetCommitResponse, error)
+
+func (m *member) keepCommitting(ctx context.Context) {
+	ticks := time.Tick(option[time.Duration](m.client, kgo.AutoCommitInterval))
+	for {
+		select {
+		case <-ticks:
+		case <-m.commitNow:
+		case <-ctx.Done():
+			return
+		}
+		step, cancel := context.WithTimeout(ctx, stepTimeout)
+		err := m.commit(step, m.all)
+		cancel()
+		if ctx.Err() == nil {
+			m.health.note("committing for group "+m.group, err)
+		}
+	}
+}
+
+// insist commits, and tries again until ctx ends or the commit cannot succeed.
+func (m *member) insist(ctx context.Context, which func() []*assignment) error {
+	for tries := 1; ; tries++ {
+		err := m.commit(ctx, which)
+		hopeless := classify(err) == refused || classify(err) == doubtful && tries >= doubtfulTries || errors.Is(err, kerr.UnknownMemberID)
+		if err == nil || hopeless || !sleep(ctx, errorPause) {
+			return err
+		}
+	}
+}
+
+// commit sends the positions that have moved. It does not use the client's commits,
+// which never go back, and wait for a rebalance even when the broker would not.
+func (m *member) commit(ctx context.Context, which func() []*assignment) error {
+	if len(which()) == 0 {
+		return nil
+	}
+	m.committing.Lock()
+	defer m.committing.Unlock()
+	req, sent, err := m.commitRequest(ctx, which())
+	if err != nil || len(sent) == 0 {
+		return err
+	}
+	resp, err := req.RequestWith(ctx, m.client)
+	option[commitCallback](m.client, kgo.AutoCommitCallback)(m.client, req, resp, err)
+	for _, s := range sent {
+		s.owner.setCommitted(-1) // Without an answer, the commit may or may not have been kept.
+	}
+	if err != nil {
+		return err
+	}
+	for _, topic := range resp.Topics {
+		name := topic.Topic
+		for _, asked := range req.Topics {
+			if name == "" && asked.TopicID == topic.TopicID {
+				name = asked.Topic
+			}
+		}
+		for _, p := range topic.Partitions {
+			refusal := kerr.ErrorForCode(p.ErrorCode)
+			if s, ok := sent[partitionID{name, p.Partition}]; ok && refusal == nil {
+				s.owner.setCommitted(s.offset)
+			}
+			if err == nil || classify(refusal) > classify(err) {
+				err = refusal
+			}
+		}
+	}
+	return err
+}
+
+type sentOffset struct {
+	owner  *assignment
+	offset int64
+}
+
+func (m *member) commitRequest(ctx context.Context, assignments []*assignment) (*kmsg.OffsetCommitRequest, map[partitionID]sentOffset, error) {
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group, req.InstanceID = m.group, instanceID(m.client)
+	req.MemberID, req.Generation = m.client.GroupMetadata()
+	sent := map[partitionID]sentOffset{}
+	topics := map[string]kmsg.OffsetCommitRequestTopic{}
+	for _, a := range assignments {
+		at, topicID, ok := a.uncommitted()
+		if !ok {
+			continue
+		}
+		p := kmsg.NewOffsetCommitRequestTopicPartition()
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = a.id.number, at.Offset, at.Epoch, &req.MemberID
+		topic := topics[a.id.topic]
+		topic.Topic, topic.TopicID, topic.Partitions = a.id.topic, cmp.Or(topic.TopicID, topicID), append(topic.Partitions, p)
+		topics[a.id.topic], sent[a.id] = topic, sentOffset{a, at.Offset}
+	}
+	for _, topic := range topics {
+		if topic.TopicID == noTopicID {
+			var err error
+			topic.TopicID, err = m.topicID(ctx, topic.Topic)
+			if err != nil {
+				return nil, nil, err
+			}
+		}
+		req.Topics = append(req.Topics, topic)
+	}
+	return req, sent, nil
+}
+
+// topicID serves a commit for a topic from which nothing has been fetched.
+func (m *member) topicID(ctx context.Context, topic string) ([16]byte, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	resp, err := m.client.RequestCachedMetadata(ctx, req, time.Minute)
+	if err != nil {
+		return noTopicID, err
+	}
+	if len(resp.Topics) == 0 {
+		return noTopicID, kerr.UnknownTopicOrPartition
+	}
+	return resp.Topics[0].TopicID, kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+}

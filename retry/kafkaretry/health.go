@@ -1,0 +1,170 @@
+package kafkaretry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rebound-go/rebound/retry/consumer"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	pingTimeout   = 3 * time.Second
+	// blip is how long a failure must last to be reported, and silence to cause a ping.
+	blip = time.Second
+	// forgetAfter is when a failure that has not come again is taken to be over. The
+	// client says nothing of a fetch that works and finds no record.
+	forgetAfter = 8 * time.Second
+	// hangUpLimit tells a broker that refuses a login by hanging up from a proxy that
+	// is restarting.
+	hangUpLimit = 20 * time.Second
+)
+
+// health keeps what is failing for a member. It ends the subscription if that needs
+// an operator. It is also a hook, since the client passes on no connection's errors.
+type health struct {
+	fail func(error)
+
+	mu          sync.Mutex
+	failures    map[string]*failure // by activity
+	unreachable map[int32]error     // by broker
+	answered    time.Time           // when a broker last answered more than a login
+	hungUp      time.Time           // when one first hung up, if none has answered
+}
+
+type failure struct {
+	err         error
+	first, last time.Time
+	doubt
+}
+
+func newHealth(fail func(error)) *health {
+	return &health{fail: fail, failures: map[string]*failure{}, unreachable: map[int32]error{}}
+}
+
+// note takes the latest outcome of an activity.
+func (h *health) note(activity string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err == nil {
+		delete(h.failures, activity)
+		return
+	}
+	f := h.failures[activity]
+	if f == nil {
+		f = &failure{first: time.Now()}
+		h.failures[activity] = f
+	}
+	f.err, f.last = fmt.Errorf("kafkaretry: %s: %w", activity, err), time.Now()
+	if f.isFinal(err) {
+		h.fail(f.err)
+	}
+}
+
+// lasting returns the oldest failure that is more than a blip.
+func (h *health) lasting() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	oldest := &failure{first: time.Now()}
+	for activity, f := range h.failures {
+		if time.Since(f.last) > forgetAfter {
+			delete(h.failures, activity)
+		} else if f.last.Sub(f.first) >= blip && f.first.Before(oldest.first) {
+			oldest = f
+		}
+	}
+	return oldest.err
+}
+
+func (h *health) isQuiet() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.answered) > blip
+}
+
+func (h *health) dialError(broker int32) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.unreachable[broker]
+}
+
+func (h *health) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if classify(err) == refused {
+		h.fail(fmt.Errorf("kafkaretry: cannot log in to %s: %w", broker.Host, err))
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !errors.Is(err, context.Canceled) {
+		h.unreachable[broker.NodeID] = err
+	}
+}
+
+func (h *health) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch request := kmsg.Key(key); {
+	case request == kmsg.ApiVersions || err == nil && (request == kmsg.SASLHandshake || request == kmsg.SASLAuthenticate):
+	case err == nil:
+		h.answered = time.Now()
+		delete(h.unreachable, broker.NodeID)
+	case !errors.Is(err, io.EOF) || !h.answered.IsZero():
+	case h.hungUp.IsZero():
+		h.hungUp = time.Now()
+	case time.Since(h.hungUp) > hangUpLimit:
+		h.fail(fmt.Errorf("kafkaretry: %s has hung up after every handshake for %v; perhaps the SASL credentials are missing or refused: %w", broker.Host, hangUpLimit, err))
+	}
+}
+
+// watch tells the core when the cluster cannot be used, and when it can again.
+func (m *member) watch(ctx context.Context) {
+	for sleep(ctx, watchInterval) {
+		err := m.trouble(ctx)
+		if ctx.Err() == nil {
+			consumer.Report(ctx, "group "+m.group, err)
+		}
+	}
+}
+
+func (m *member) trouble(ctx context.Context) error {
+	if m.health.isQuiet() {
+		if err := m.ping(ctx); err != nil {
+			return fmt.Errorf("kafkaretry: no broker answers: %w", err)
+		}
+	}
+	for _, a := range m.all() {
+		leader, _, _ := m.client.PartitionLeader(a.id.topic, a.id.number)
+		if err := m.health.dialError(leader); err != nil && !a.pause.isOn() {
+			return fmt.Errorf("kafkaretry: the leader of %v cannot be reached: %w", a.id, err)
+		}
+	}
+	return m.health.lasting()
+}
+
+// ping returns nil if any broker answers. Unlike the client's, it asks all at once,
+// so that one which hangs does not use up the time.
+func (m *member) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	brokers := slices.Concat(m.client.SeedBrokers(), m.client.DiscoveredBrokers())
+	errs := make([]error, len(brokers))
+	var asking sync.WaitGroup
+	for i, broker := range brokers {
+		asking.Go(func() {
+			_, errs[i] = broker.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
+		})
+	}
+	asking.Wait()
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return errs[0]
+}

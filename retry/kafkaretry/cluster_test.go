@@ -179,7 +179,7 @@ func (c *cluster) awaitAll(j *journal) {
 	c.t.Helper()
 	brokertest.Await(c.t, "every record", func() bool { return j.Distinct() == c.produced })
 	c.awaitNoLag()
-	c.t.Logf("%d records, none lost, %d duplicates", c.produced, len(j.All())-c.produced)
+	c.t.Logf("%s: %d records, none lost, %d duplicates", c.group, c.produced, len(j.All())-c.produced)
 }
 
 func (c *cluster) awaitNoLag() {

@@ -51,11 +51,11 @@ func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Sour
 	var lot *parkingLot
 	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
 		s := &subscription{options: client, group: group, lot: lot}
-		return consumer.Log[*kgo.Record]{
-			Run: s.run, Close: s.close,
-			Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save,
-			Due: parkedAt, Check: damage,
-		}, nil
+		log := consumer.Log[*kgo.Record]{Run: s.run, Close: s.close, Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save}
+		if lot != nil {
+			log.Due, log.Check = parkedAt, damage
+		}
+		return log, nil
 	}), opts
 }
 

@@ -83,33 +83,42 @@ func ownHeaders(r *kgo.Record) []kgo.RecordHeader {
 	return slices.DeleteFunc(slices.Clone(r.Headers), func(h kgo.RecordHeader) bool { return consumer.IsDeadLetterHeader(h.Key) })
 }
 
-// ReadDeadLetter returns what [DeadLetterTo] stored beside a record. It fails for a
-// letter that names no origin, is damaged, or has a later format.
-func ReadDeadLetter(letter *kgo.Record) (consumer.DeadLetter, error) {
+// DeadLetter is a dead letter that has been read.
+type DeadLetter struct {
+	consumer.DeadLetter
+	// Record is the record as [Replay] produces it: for its first topic, with its key,
+	// value and own headers.
+	Record *kgo.Record
+}
+
+// ReadDeadLetter reads a record that [DeadLetterTo] has stored, in this release or an
+// earlier one. It fails for one that has no origin, is damaged, or is of a later
+// format. Even then, the result has all that could be read.
+func ReadDeadLetter(letter *kgo.Record) (DeadLetter, error) {
 	facts, err := consumer.ReadDeadLetter(lookup(letter.Headers))
+	record := copyTo(facts.Origin.Address, letter, ownHeaders(letter), nil)
+	partition, _ := strconv.ParseInt(facts.Origin.Partition, 10, 32)
+	record.Partition = int32(partition) // Only ManualPartitioner goes by it.
 	if err != nil {
-		return facts, fmt.Errorf("kafkaretry: %s: %w", name(letter), err)
+		err = fmt.Errorf("kafkaretry: %s: %w", name(letter), err)
 	}
-	return facts, nil
+	return DeadLetter{facts, record}, err
 }
 
 // Replay produces a dead letter's key, value and own headers to the topic that it
 // came from, and returns nil once the broker has confirmed that. Every group that
 // reads the topic gets it as a new record. The letter itself stays where it is.
 func Replay(ctx context.Context, client *kgo.Client, letter *kgo.Record) error {
-	facts, err := ReadDeadLetter(letter)
+	read, err := ReadDeadLetter(letter)
 	if err != nil {
 		return err
 	}
-	record := copyTo(facts.Origin.Address, letter, ownHeaders(letter), nil)
-	partition, _ := strconv.ParseInt(facts.Origin.Partition, 10, 32)
-	record.Partition = int32(partition) // Only ManualPartitioner goes by it.
-	err = checkProducer(client, record.Topic)
+	err = checkProducer(client, read.Record.Topic)
 	if err == nil {
-		err = store(ctx, client, only(record))
+		err = store(ctx, client, only(read.Record))
 	}
 	if err != nil {
-		return fmt.Errorf("kafkaretry: replaying %s to %s: %w", name(letter), record.Topic, err)
+		return fmt.Errorf("kafkaretry: replaying %s to %s: %w", name(letter), read.Record.Topic, err)
 	}
 	return nil
 }

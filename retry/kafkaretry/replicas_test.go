@@ -73,7 +73,6 @@ func (f *traffic) lostNothing() {
 	f.stop()
 	require.NoError(f.t, f.producer.Flush(f.t.Context()))
 	for group, j := range f.groups {
-		f.t.Log(group)
 		f.group = group
 		f.awaitAll(j)
 	}
@@ -141,19 +140,21 @@ func TestThreeBrokers(t *testing.T) {
 func (c *cluster) readsACompactedLog(protocol kgo.Opt) {
 	c.in += "-compact"
 	c.createTopic(c.in, 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"})
-	put := func(key int) {
-		c.send(&kgo.Record{Topic: c.in, Key: []byte(strconv.Itoa(key)), Value: []byte(strconv.Itoa(c.produced))})
+	keyed := func(key int) *kgo.Record {
 		c.produced++
+		return &kgo.Record{Topic: c.in, Key: []byte(strconv.Itoa(key)), Value: []byte(strconv.Itoa(c.produced - 1))}
 	}
+	var batch []*kgo.Record // One batch is in one segment, which stays whole until the next begins.
 	for n := range 100 {
-		put(n % 10)
+		batch = append(batch, keyed(n%10))
 	}
+	require.NoError(c.t, c.client(kgo.ProducerLinger(time.Second)).ProduceSync(c.t.Context(), batch...).FirstErr())
 	leave := c.join(hourly, options{}, new(journal).except(func(r *kgo.Record) bool { return r.Offset == 15 }), protocol)
 	c.awaitCommit(0, 15)
 	leave()
 	brokertest.Await(c.t, "compaction", func() bool {
 		time.Sleep(200 * time.Millisecond)
-		put(c.produced) // It rolls the segment.
+		c.send(keyed(c.produced))
 		return c.read(c.in)[0].Offset == 90
 	})
 

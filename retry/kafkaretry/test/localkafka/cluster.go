@@ -1,38 +1,21 @@
-// Package localkafka runs Apache Kafka on loopback, for the tests and the chaos
-// command. Its script, kafka.sh, needs Maven and Java.
 package localkafka
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-//go:embed kafka.sh
-var script string
+const startTimeout = 3 * time.Minute
 
-const (
-	portsPerBroker = 3
-	startTimeout   = 3 * time.Minute
-)
-
-// Cluster is a set of brokers, each a process. It is not safe for concurrent use,
-// except for the methods that give addresses.
+// Cluster is a set of running brokers. Only its Layout is safe for concurrent use.
 type Cluster struct {
-	dir     string
-	port    int
+	Layout
 	brokers []*process
 }
 
@@ -43,19 +26,15 @@ type process struct {
 
 // Start returns once count brokers are serving.
 func Start(ctx context.Context, count int) (*Cluster, error) {
-	out, err := shell("fetch").CombinedOutput()
-	if err != nil {
-		return nil, fmt.Errorf("fetching Kafka: %w\n%s", err, out)
-	}
-	port, err := freePorts(count * portsPerBroker)
-	if err != nil {
-		return nil, err
-	}
 	dir, err := os.MkdirTemp("", "kafka")
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{dir: dir, port: port, brokers: make([]*process, count)}
+	layout, err := NewLayout(dir, count)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	c := &Cluster{layout, make([]*process, count)}
 	err = c.Revive(ctx)
 	if err != nil {
 		c.Close()
@@ -63,43 +42,6 @@ func Start(ctx context.Context, count int) (*Cluster, error) {
 	}
 	return c, nil
 }
-
-func shell(args ...string) *exec.Cmd {
-	return exec.Command("bash", append([]string{"-c", script, "kafka.sh"}, args...)...)
-}
-
-// freePorts finds a run of ports below those that the system gives to clients, so
-// that none is taken while its broker is down.
-func freePorts(n int) (first int, err error) {
-	for range 20 {
-		first, err = 20000+rand.IntN(10000), nil
-		for port := first; port < first+n && err == nil; port++ {
-			var l net.Listener
-			l, err = net.Listen("tcp", address(port))
-			if err == nil {
-				err = l.Close()
-			}
-		}
-		if err == nil {
-			break
-		}
-	}
-	return first, err
-}
-
-func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
-// Addrs returns the brokers' addresses, by id.
-func (c *Cluster) Addrs() []string {
-	addrs := make([]string, len(c.brokers))
-	for id := range addrs {
-		addrs[id] = address(c.port + id*portsPerBroker)
-	}
-	return addrs
-}
-
-// SASLAddr returns an address that wants the login that kafka.sh describes.
-func (c *Cluster) SASLAddr() string { return address(c.port + 2) }
 
 // Kill ends a broker at once, as kill -9 does.
 func (c *Cluster) Kill(id int) { c.end(id, syscall.SIGKILL) }
@@ -123,8 +65,7 @@ func (c *Cluster) Close() {
 	_ = os.RemoveAll(c.dir)
 }
 
-// Revive starts the brokers that are not running. It returns once all are serving,
-// and every replica has caught up.
+// Revive starts the brokers that are not running, and returns once the cluster is whole.
 func (c *Cluster) Revive(ctx context.Context) error {
 	for id, p := range c.brokers {
 		if p != nil {
@@ -136,13 +77,28 @@ func (c *Cluster) Revive(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for id := range c.brokers {
-		if err := c.await(ctx, id); err != nil {
-			log, _ := os.ReadFile(c.logPath(id))
-			return fmt.Errorf("broker %d did not start: %w\n%s", id, err, log[max(0, len(log)-4000):])
+	for {
+		err := c.Whole(ctx)
+		if err == nil {
+			return nil
 		}
+		for id, p := range c.brokers {
+			if p.hasExited() || ctx.Err() != nil {
+				log, _ := os.ReadFile(c.logPath(id))
+				return fmt.Errorf("the cluster did not start: %w\nbroker %d said:\n%s", err, id, log[max(0, len(log)-4000):])
+			}
+		}
+		time.Sleep(200 * time.Millisecond)
 	}
-	return nil
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 func (c *Cluster) logPath(id int) string { return filepath.Join(c.dir, strconv.Itoa(id)+".log") }
@@ -153,7 +109,7 @@ func (c *Cluster) launch(id int) error {
 		return err
 	}
 	defer log.Close() //nolint:errcheck // Only the child writes to it.
-	cmd := shell("node", filepath.Join(c.dir, strconv.Itoa(id)), strconv.Itoa(id), strconv.Itoa(len(c.brokers)), strconv.Itoa(c.port))
+	cmd := c.Command(id)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, diesWithParent()
 	if err := cmd.Start(); err != nil {
 		return err
@@ -164,45 +120,5 @@ func (c *Cluster) launch(id int) error {
 		_ = cmd.Wait()
 		close(p.exited)
 	}()
-	return nil
-}
-
-func (c *Cluster) await(ctx context.Context, id int) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()[id]))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for {
-		err := c.whole(ctx, client.SeedBrokers()[0])
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-c.brokers[id].exited:
-			return errors.New("it exited")
-		case <-ctx.Done():
-			return errors.Join(ctx.Err(), err)
-		case <-time.After(200 * time.Millisecond):
-		}
-	}
-}
-
-// whole says what the cluster lacks, as one broker sees it.
-func (c *Cluster) whole(ctx context.Context, broker *kgo.Broker) error {
-	metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker)
-	if err != nil {
-		return err
-	}
-	if len(metadata.Brokers) < len(c.brokers) {
-		return fmt.Errorf("it knows of %d brokers", len(metadata.Brokers))
-	}
-	for _, topic := range metadata.Topics {
-		for _, p := range topic.Partitions {
-			if p.Leader < 0 || len(p.ISR) < len(p.Replicas) {
-				return fmt.Errorf("%s/%d has not caught up", *topic.Topic, p.Partition)
-			}
-		}
-	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
 )
@@ -23,15 +24,53 @@ const (
 // ackPolicy outlasts an election. Past that, a redelivery is acknowledged instead.
 var ackPolicy = retry.Forever().WithAttemptTimeout(ackTime).WithMaxElapsed(5 * time.Second)
 
+// ackRound is the context of the first tries of all acks that begin close together.
+// A timer for each would cost as much as the ack itself.
+type ackRound struct {
+	ctx   context.Context
+	scope *engine.Scope
+	began time.Duration
+	acks  int
+}
+
+func (q *queue[M]) joinRound() *ackRound {
+	now := sched.Now()
+	if q.round == nil || q.round.acks == 0 || now-q.round.began > ackTime/10 {
+		scope := q.s.work.Child()
+		ctx, cancel := scope.Scheduler().WithTimeout(q.s.troubles.in(scope.Context()), ackTime)
+		scope.OnStop(cancel)
+		q.round = &ackRound{ctx: ctx, scope: scope, began: now}
+	}
+	q.round.acks++
+	return q.round
+}
+
+func (r *ackRound) leave() {
+	r.acks--
+	if r.acks == 0 {
+		r.scope.Stop()
+	}
+}
+
 // acknowledge tells the broker that d is finished, and calls then once it has
 // answered or has been given up on.
 func (q *queue[M]) acknowledge(d *delivery[M], then func()) {
-	s := q.s
+	s, round := q.s, q.joinRound()
 	d.finished.Store(true)
 	q.acking++
 	s.work.Go(func(ctx context.Context) error {
-		return retry.Run(s.troubles.in(ctx), ackPolicy, func(ctx context.Context) error { return q.ack(ctx, d) })
+		err := q.ack(round.ctx, d)
+		if err == nil {
+			return nil
+		}
+		return retry.Run(s.troubles.in(ctx), ackPolicy, func(ctx context.Context) error {
+			if retry.AttemptFrom(ctx).Number == 1 {
+				return err
+			}
+			return q.ack(ctx, d)
+		})
 	}, func(err error) {
+		round.leave()
 		q.acking--
 		switch {
 		case err == nil:
@@ -54,7 +93,7 @@ func (q *queue[M]) ack(ctx context.Context, d *delivery[M]) error {
 	latest := d.lease.latest
 	q.mu.Unlock()
 	err := q.Ack(ctx, latest)
-	if !errors.Is(ctx.Err(), context.Canceled) {
+	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
 		q.s.troubles.report(acking, err)
 	}
 	if err == nil {

@@ -53,8 +53,8 @@ type Queue[M any] struct {
 	// ReceiveParked, if set, is a second Receive, for parked messages that are due.
 	ReceiveParked func(ctx context.Context, room Room, deliver func(M)) error
 	// Ack returns nil once the broker has confirmed that the message is finished.
-	// It is tried for five seconds, two at a time. If the message then comes again,
-	// it is acknowledged without running the handler.
+	// Each try gets about two seconds, and the tries end five seconds after the first
+	// failure. If the message then comes again, it is acknowledged without running the handler.
 	Ack func(context.Context, M) error
 	// HandBack, if set, has the broker deliver messages again without waiting out
 	// their leases. It gets them in the order of their arrival, has five seconds, and

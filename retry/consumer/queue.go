@@ -23,6 +23,7 @@ type queue[M any] struct {
 	lent      int  // deliveries that were given to Each, and have not been released
 	probing   bool // one more may be taken beyond the limits
 	acking    int
+	round     *ackRound
 	acked     func() // to call when no ack is under way
 
 	pace  pace

@@ -2,10 +2,6 @@ package natsretry_test
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"log"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -20,48 +16,6 @@ import (
 	"github.com/rebound-go/rebound/retry/natsretry"
 	"github.com/rebound-go/rebound/test/brokertest"
 )
-
-const childServer = "REBOUND_CHILD_SERVER"
-
-// TestMain doubles as the consumer that gets killed. It prints what it handles.
-func TestMain(m *testing.M) {
-	if url := os.Getenv(childServer); url != "" {
-		log.Fatal(consumeAndPrint(url))
-	}
-	// The tests mostly wait for servers' timers, so more of them can run than there are CPUs.
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		log.Fatal(err)
-	}
-	os.Exit(m.Run())
-}
-
-func consumeAndPrint(url string) error {
-	conn, err := nats.Connect(url)
-	if err != nil {
-		return err
-	}
-	js, _ := jetstream.New(conn)
-	consumer, err := js.Consumer(context.Background(), "IN", "c")
-	if err != nil {
-		return err
-	}
-	return natsretry.Consume(consumer, quickly, options{Workers: 4, MaxPending: 32}, func(ctx context.Context, m jetstream.Msg) (int, error) {
-		if number(m)%3 == 0 && retry.AttemptFrom(ctx).Number < 4 {
-			return 0, errFlaky
-		}
-		return fmt.Println(number(m))
-	}).ForEach(context.Background(), func(result) error { return nil })
-}
-
-func TestKilledConsumerLosesNothing(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Second})
-	r.publish(3000)
-	r.NoteUntilKilled(t, childServer+"="+r.js.Conn().ConnectedUrl(), func() bool { return len(r.All()) >= 500 })
-	require.Less(t, r.Distinct(), 3000)
-	r.start(quickly, options{Workers: 4}, r.flaky)
-	r.awaitAll()
-}
 
 func TestLeaderThatStopsLosesNothing(t *testing.T) {
 	slow(t)

@@ -27,14 +27,13 @@ func TestHandBackKeepsOrder(t *testing.T) {
 	t.Parallel()
 	for _, held := range []int{10, 10, 10, 10, 800} {
 		r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour})
-		r.publish(held)
-		sub := r.start(hourly, options{Key: oneKey}, failing)
+		r.publish(2 * held)
+		sub := r.start(hourly, options{Key: oneKey, MaxPending: held}, failing)
 		r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == held })
 		sub.Cancel()
 		<-sub.Done()
 
 		r.start(quickly, options{Key: oneKey}, r.handle)
-		r.publish(5)
 		r.awaitAll()
 		require.IsIncreasing(t, r.All())
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -58,6 +59,13 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 		return err
 	}
 	subject := read.Message.Subject
+	// The origin is text from a header, and must not become a command.
+	switch {
+	case strings.ContainsFunc(subject, unicode.IsSpace):
+		return fmt.Errorf("natsretry: the dead letter's origin %.100q is not a subject", subject)
+	case strings.HasPrefix(subject, "$JS.") || strings.HasPrefix(subject, "$SYS.") || strings.HasPrefix(subject, apiPrefix(js)):
+		return fmt.Errorf("natsretry: the dead letter's origin %.100q is one of the server's own subjects", subject)
+	}
 	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message)
 	if err == nil && ack.Duplicate {
 		err = ErrDuplicate

@@ -3,6 +3,7 @@ package brokertest
 
 import (
 	"bufio"
+	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -46,23 +48,45 @@ func (j *Journal) All() []int {
 // Distinct counts the different numbers.
 func (j *Journal) Distinct() int { return len(slices.Compact(slices.Sorted(slices.Values(j.All())))) }
 
-// NoteUntilKilled runs the test binary again with env added, notes each number
-// that it prints, and sends it SIGKILL as soon as enough says so.
+// NoteUntilKilled is [Journal.NoteChild] for a child that must not end by itself.
 func (j *Journal) NoteUntilKilled(t *testing.T, env string, enough func() bool) {
 	t.Helper()
-	child := exec.CommandContext(t.Context(), os.Args[0])
+	require.ErrorContains(t, j.NoteChild(t, env, enough), "killed")
+}
+
+// NoteChild runs the test binary again with env added, and notes each number that it
+// prints. It sends the child SIGKILL as soon as enough says so, or after Patience,
+// and returns how the child ended.
+func (j *Journal) NoteChild(t testing.TB, env string, enough func() bool) error {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	child := exec.CommandContext(ctx, os.Args[0])
 	child.Env, child.Stderr = append(os.Environ(), env), os.Stderr
 	out, err := child.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, child.Start())
-	for lines := bufio.NewScanner(out); lines.Scan(); {
-		n, err := strconv.Atoi(lines.Text())
-		require.NoError(t, err)
-		if j.Note(n); enough() {
-			_ = child.Process.Kill()
+
+	ended := make(chan error, 1)
+	go func() {
+		for lines := bufio.NewScanner(out); lines.Scan(); {
+			n, err := strconv.Atoi(lines.Text())
+			assert.NoError(t, err)
+			j.Note(n)
+		}
+		ended <- child.Wait()
+	}()
+	for {
+		select {
+		case err := <-ended:
+			assert.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded, "waiting for the child")
+			return err
+		case <-time.After(time.Millisecond):
+			if enough() {
+				cancel()
+			}
 		}
 	}
-	require.ErrorContains(t, child.Wait(), "killed")
 }
 
 // ReportRatio reports the medians of two sets of rates, and their ratio.

@@ -2,52 +2,58 @@ package kafkaretry_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
 )
 
-func replay(ctx context.Context, producer *kgo.Client, letter *kgo.Record) error {
-	record := &kgo.Record{Key: letter.Key, Value: letter.Value}
-	for _, h := range letter.Headers {
-		if h.Key == "Rebound-Origin" {
-			record.Topic = string(h.Value)
-		} else if !strings.HasPrefix(h.Key, "Rebound-") {
-			record.Headers = append(record.Headers, h)
-		}
-	}
-	return producer.ProduceSync(ctx, record).FirstErr()
+// documented has the topics that the manual names.
+func documented(t *testing.T) *cluster {
+	c := newFake(t, 1)
+	c.in, c.dead = "in", "dead"
+	c.createTopic(c.in, 1, nil)
+	c.createTopic(c.dead, 1, nil)
+	return c
 }
 
 func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 1)
-	c.in = "in"
-	c.createTopic("in", 1, nil)
-	c.createTopic("dead", 1, nil)
-	c.produce(0, 1)
+	c := documented(t)
+	c.send(&kgo.Record{Topic: c.in, Value: []byte("7"), Headers: traced})
 	brokers, producer, shutdown := c.addrs, c.producer, make(chan struct{})
-	handle := new(journal).except(func(r *kgo.Record) bool { return r.Offset == 0 })
+	handle := func(_ context.Context, r *kgo.Record) (int, error) {
+		if r.Offset == 0 {
+			return 0, retry.Permanent(errFlaky)
+		}
+		return number(r), nil
+	}
 
 	group := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("in")}
-	results := kafkaretry.Consume(group, retry.MaxRetries(2), retry.EachOptions[*kgo.Record]{
+	policy := retry.MaxRetries(2)
+	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
 		Workers:    8,
 		DeadLetter: kafkaretry.DeadLetterTo(producer, "dead"),
 		Stop:       shutdown,
 	}, handle)
-	_, err := results.First(t.Context())
-	require.NoError(t, err)
 
-	require.NoError(t, replay(t.Context(), producer, c.client(kgo.ConsumeTopics("dead")).PollFetches(t.Context()).Records()[0]))
-	again, err := results.First(t.Context())
+	letters := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("replay"), kgo.ConsumeTopics("dead")}
+	replayed := kafkaretry.Consume(letters, retry.MaxRetries(2), retry.EachOptions[*kgo.Record]{},
+		func(ctx context.Context, letter *kgo.Record) (struct{}, error) {
+			return struct{}{}, kafkaretry.Replay(ctx, producer, letter)
+		})
+
+	replaying := operators.Take(replayed, 1).Subscribe(t.Context(), func(retry.Result[*kgo.Record, struct{}]) {})
+	both, err := operators.Take(results, 2).ToSlice(t.Context())
 	require.NoError(t, err)
-	assert.NoError(t, again.Err)
-	assert.Equal(t, "0", string(again.Input.Value))
-	assert.Empty(t, again.Input.Headers)
+	<-replaying.Done()
+	require.NoError(t, replaying.Err())
+	assert.ErrorIs(t, both[0].Err, errFlaky)
+	assert.Equal(t, 7, both[1].Value)
+	assert.Equal(t, traced, both[1].Input.Headers)
 }

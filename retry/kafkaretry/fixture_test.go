@@ -19,3 +19,5 @@ func fixture(t *testing.T, name string) (records []*kgo.Record) {
 	require.NoError(t, json.Unmarshal(data, &records))
 	return records
 }
+
+var traced = []kgo.RecordHeader{{Key: "traceparent", Value: []byte(traceparent)}}

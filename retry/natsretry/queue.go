@@ -12,7 +12,11 @@ import (
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
-const watchInterval = 2 * time.Second
+const (
+	watchInterval = 2 * time.Second
+	// nakTime is many times what a server needs for one Nak.
+	nakTime = 200 * time.Microsecond
+)
 
 // queue is one subscription's link to JetStream.
 type queue struct {
@@ -70,13 +74,19 @@ func (q *queue) keepAlive(ctx context.Context, held []jetstream.Msg) error {
 	return tellEach(held, jetstream.Msg.InProgress)
 }
 
+// handBack returns when the server has the Naks, so that the process may exit, and
+// has had time to act on them. Until it has, the next pull would get newer messages
+// first. The client offers no confirmed Nak, so that time is an ample estimate.
 func (q *queue) handBack(ctx context.Context, held []jetstream.Msg) error {
+	start := time.Now()
 	if err := tellEach(held, jetstream.Msg.Nak); err != nil {
 		return err
 	}
-	// After a round trip, the process may exit.
-	_, err := within(ctx, q.fresh.consumer.Info)
-	return err
+	if _, err := within(ctx, q.fresh.consumer.Info); err != nil {
+		return err
+	}
+	pause(ctx, min(4*time.Since(start)+time.Duration(len(held))*nakTime, time.Second))
+	return nil
 }
 
 // tellEach sends the server a word on each message that still belongs to its consumer.

@@ -26,6 +26,30 @@ func replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 	return letter.DoubleAck(ctx)
 }
 
+func replayAll(ctx context.Context, js jetstream.JetStream, letters jetstream.Consumer) error {
+	batch, err := letters.FetchNoWait(100)
+	if err != nil {
+		return err
+	}
+	for letter := range batch.Messages() {
+		if err := natsretry.Replay(ctx, js, letter); err != nil {
+			return err
+		}
+	}
+	return batch.Error()
+}
+
+func TestReplayAsDocumented(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{})
+	r.publish(3)
+	require.NoError(t, r.giveUp(3, "dead"))
+	_, letters := r.letters(0)
+	require.NoError(t, replayAll(t.Context(), r.js, letters))
+	r.start(quickly, options{}, r.handle)
+	r.awaitAll()
+}
+
 func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jetstream.ConsumerConfig{})

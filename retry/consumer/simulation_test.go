@@ -64,6 +64,10 @@ func drawPlan(r *rand.Rand) plan {
 	if !p.log && r.IntN(4) == 0 {
 		p.maxDeliveries = 100
 	}
+	if !p.log && r.IntN(3) == 0 {
+		// A queue keeps order only in this case, which chance alone would seldom give.
+		p.ownKey, p.members, p.crashes, p.outages = true, 1, false, false
+	}
 	return p
 }
 

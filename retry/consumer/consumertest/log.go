@@ -31,7 +31,7 @@ func NewLog[T any](opts LogOptions) *Broker[T] {
 	for range opts.Partitions {
 		l.partitions = append(l.partitions, new(partition[T]))
 	}
-	b.store, b.source = l, consumer.FromLog(l.open)
+	b.store, b.source = l, consumer.FromLog(func(context.Context) (consumer.Log[Message[T]], error) { return l.join(), nil })
 	return b
 }
 
@@ -118,7 +118,7 @@ func (l *log[T]) remove(m *member[T]) {
 	l.broker.wakeAll()
 }
 
-func (l *log[T]) open(context.Context) (consumer.Log[Message[T]], error) {
+func (l *log[T]) join() consumer.Log[Message[T]] {
 	m := &member[T]{log: l}
 	return consumer.Log[Message[T]]{
 		Position: func(m Message[T]) consumer.Position { return consumer.Position{Offset: m.at.offset} },
@@ -128,5 +128,5 @@ func (l *log[T]) open(context.Context) (consumer.Log[Message[T]], error) {
 		Due:      func(m Message[T]) time.Time { return m.progress.Due },
 		Run:      m.run,
 		Close:    m.leave,
-	}, nil
+	}
 }

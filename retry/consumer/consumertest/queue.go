@@ -33,7 +33,7 @@ func NewQueue[T any](opts QueueOptions) *Broker[T] {
 	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	b := new(Broker[T])
 	q := &queue[T]{QueueOptions: opts, broker: b, loans: map[place]*loan[T]{}}
-	b.store, b.source = q, consumer.FromQueue(q.open)
+	b.store, b.source = q, consumer.FromQueue(func(context.Context) (consumer.Queue[Message[T]], error) { return q.join(), nil })
 	return b
 }
 
@@ -98,7 +98,7 @@ func (q *queue[T]) rebalance() {
 	}
 }
 
-func (q *queue[T]) open(context.Context) (consumer.Queue[Message[T]], error) {
+func (q *queue[T]) join() consumer.Queue[Message[T]] {
 	adapter := consumer.Queue[Message[T]]{
 		ID:            func(m Message[T]) string { return fmt.Sprint(m.at.partition, m.at.offset) },
 		Name:          Message[T].String,
@@ -113,7 +113,7 @@ func (q *queue[T]) open(context.Context) (consumer.Queue[Message[T]], error) {
 	if q.MaxDeliveries > 0 {
 		adapter.Deliveries = func(m Message[T]) (int, int) { return m.Deliveries, q.MaxDeliveries }
 	}
-	return adapter, nil
+	return adapter
 }
 
 func (q *queue[T]) receiver(stream int) func(context.Context, consumer.Room, func(Message[T])) error {

@@ -48,7 +48,7 @@ func (r *signalled[T, U]) Context() context.Context { return r.scope.Context() }
 
 func (r *signalled[T, U]) Begin() { r.loop.Subscribe(r.in, r.out.Next) }
 
-func (r *signalled[T, U]) Ended(err error) {
+func (r *signalled[T, U]) Ended(err, _ error) {
 	if err == nil || isPanic(err) {
 		r.out.End(err)
 		return

@@ -15,9 +15,12 @@ func Async[T any](ctx context.Context, p Policy, task func(context.Context) (T, 
 	check.NotNil("retry.Async", "ctx", ctx != nil)
 	check.NotNil("retry.Async", "task", task != nil)
 	f := new(Future[T])
-	c := &call[T]{future: f, ctx: ctx, clock: sched.From(ctx), task: task, series: series{rules: p.rules()}}
+	c := &call[T]{future: f, ctx: ctx, task: task, series: series{rules: p.rules(), clock: sched.From(ctx)}}
+	if c.series.rules.guarded {
+		c.series.join(ctx, c)
+	}
 	f.call = c
-	c.clock.Go(c.run)
+	c.series.clock.Go(c.run)
 	return f
 }
 
@@ -26,15 +29,15 @@ func Async[T any](ctx context.Context, p Policy, task func(context.Context) (T, 
 type call[T any] struct {
 	future  *Future[T]
 	ctx     context.Context
-	clock   sched.Scheduler
 	task    func(context.Context) (T, error)
 	series  series
 	unwatch func() bool
 
 	// Guarded by future.mu.
-	cancelled bool
-	turn      *engine.Context // of the attempt and its hooks; nil in a wait
-	timer     sched.Timer
+	round            *engine.Context // of the attempt and its hooks; nil in a wait
+	timer            sched.Timer
+	cancelled, woken bool
+	held             bool // the wait is one that a guard may end
 }
 
 // run makes attempts until there is an outcome or a wait.
@@ -42,70 +45,87 @@ func (c *call[T]) run() {
 	returned := false
 	defer c.rescue(&returned)
 	for {
-		ctx := c.beginTurn()
-		value, v, ended := turn(ctx, c.clock, &c.series, c.task)
+		ctx := c.beginRound()
+		value, st := advance(ctx, &c.series, c.task)
 		ctx.Cancel()
-		if ended {
+		if st.do == end {
 			returned = true
-			c.finish(value, v.err)
+			c.finish(value, st.err)
 			return
 		}
-		if v.delay <= 0 {
-			c.clock.Rejoin(c.clock.Ticket())
-		} else if c.wait(v) {
+		if st.delay <= 0 {
+			c.series.clock.Rejoin(c.series.clock.Ticket())
+		} else if c.wait(st) {
 			returned = true
 			return
 		}
 	}
 }
 
-func (c *call[T]) beginTurn() *engine.Context {
+func (c *call[T]) beginRound() *engine.Context {
 	ctx := &engine.Context{Parent: c.ctx}
 	c.future.mu.Lock()
 	defer c.future.mu.Unlock()
-	if c.turn = ctx; c.cancelled {
+	c.round, c.woken, c.held = ctx, false, false
+	if c.cancelled {
 		ctx.Cancel()
 	}
 	return ctx
 }
 
-// wait sets the timer that will call run, unless the call has been cancelled.
-func (c *call[T]) wait(v verdict) bool {
+// wait sets the timer that will call run, unless there is reason to go on at once.
+func (c *call[T]) wait(st step) bool {
+	clock := c.series.clock
 	if c.unwatch == nil && c.ctx.Done() != nil {
-		c.unwatch = c.clock.OnDone(c.ctx, c.future.Cancel)
+		c.unwatch = clock.OnDone(c.ctx, c.future.Cancel)
 	}
 	c.future.mu.Lock()
 	defer c.future.mu.Unlock()
-	if c.cancelled {
+	if c.cancelled || c.woken && st.do == hold {
 		return false
 	}
-	c.turn = nil
-	c.timer = c.clock.AfterFunc(v.delay, c.run)
+	c.round, c.held = nil, st.do == hold
+	c.timer = clock.AfterFunc(st.delay, c.run)
 	return true
+}
+
+func (c *call[T]) wake() {
+	c.future.mu.Lock()
+	defer c.future.mu.Unlock()
+	c.woken = true
+	if c.held {
+		c.endWait()
+	}
 }
 
 func (c *call[T]) cancel() {
 	c.cancelled = true
-	if c.turn != nil {
-		c.turn.Cancel()
-	} else if c.timer != nil && c.timer.Stop() {
-		c.clock.Go(c.run)
+	if c.round != nil {
+		c.round.Cancel()
+	} else {
+		c.endWait()
 	}
 }
 
-// rescue settles the future when user code has called runtime.Goexit.
+func (c *call[T]) endWait() {
+	if c.timer != nil && c.timer.Stop() {
+		c.series.clock.Go(c.run)
+	}
+}
+
+// rescue resolves the future when user code has called runtime.Goexit.
 func (c *call[T]) rescue(returned *bool) {
 	if *returned {
 		return
 	}
 	var zero T
-	err := fault.Recovered(recover())
-	defer func() { c.finish(zero, err) }()
-	c.series.record(err)
-	err = c.series.giveUp(c.ctx, err)
+	st := c.series.fail(fault.Recovered(recover()))
+	defer func() { c.finish(zero, st.err) }()
+	st = c.series.follow(c.ctx, st, nil)
 }
 
 func (c *call[T]) finish(value T, err error) {
+	c.series.passes.leave()
 	if c.unwatch != nil {
 		c.unwatch()
 	}

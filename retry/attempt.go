@@ -1,20 +1,16 @@
 package retry
 
-import (
-	"context"
-	"time"
-
-	"github.com/rebound-go/rebound/internal/sched"
-)
+import "context"
 
 // Attempt tells a task which try it is.
 type Attempt struct {
 	Number  int   // 1 at first
-	LastErr error // the failure before this attempt; nil at first
+	LastErr error // the failure before this attempt; nil at first, and after parking
 }
 
 // AttemptFrom returns the attempt, under the nearest policy, that ctx belongs
-// to. Outside any retry, its Number is 1.
+// to. Outside any retry, its Number is 1. In a hook or a dead letter, it is the
+// attempt that has just failed, and LastErr is its error.
 func AttemptFrom(ctx context.Context) Attempt {
 	if a, ok := ctx.Value(attemptKey{}).(*Attempt); ok {
 		return *a
@@ -26,7 +22,7 @@ type attemptKey struct{}
 
 // in returns a context in which AttemptFrom gives a.
 func (a Attempt) in(ctx context.Context) context.Context {
-	if a.LastErr == nil && ctx.Value(attemptKey{}) == nil {
+	if a.Number == 1 && a.LastErr == nil && ctx.Value(attemptKey{}) == nil {
 		return ctx
 	}
 	return &attemptContext{ctx, a}
@@ -43,21 +39,4 @@ func (c *attemptContext) Value(key any) any {
 		return &c.attempt
 	}
 	return c.Context.Value(key)
-}
-
-// withTimeout calls task under the attempt timeout, if there is one.
-func withTimeout[T any](ctx context.Context, clock sched.Scheduler, limit time.Duration, task func(context.Context) (T, error)) (T, error) {
-	if limit == 0 {
-		return task(ctx)
-	}
-	start := sched.Now()
-	timed, cancel := clock.WithTimeout(ctx, limit)
-	defer cancel()
-	value, err := task(timed)
-	// The clock decides, not timed.Err: a socket that was given the same
-	// deadline can time out a moment before the context does.
-	if err != nil && sched.Now()-start >= limit && ctx.Err() == nil {
-		err = &timeoutError{limit, err}
-	}
-	return value, err
 }

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"sync"
 	"time"
@@ -29,14 +30,7 @@ type Budget struct {
 	tokens  float64
 	updated time.Duration
 	line    fifo.List[*claim]
-	timer   sched.Timer // set, for the next token, only while there is a line
-}
-
-// claim is a retry that waits for a token.
-type claim struct {
-	clock   sched.Scheduler
-	granted func() // called under the budget's lock
-	place   fifo.Link[*claim]
+	alarm   alarm // set, for the next token, only while there is a line
 }
 
 // wholeToken allows for rounding: ten times 0.1 is a token.
@@ -51,49 +45,8 @@ func NewBudget(opts BudgetOptions) *Budget {
 	return &Budget{burst: burst, ratio: cmp.Or(opts.Ratio, 0.2), perSecond: cmp.Or(opts.PerSecond, 10), tokens: burst}
 }
 
-// earn credits a first attempt.
-func (b *Budget) earn() { b.credit(b.ratio) }
-
-func (b *Budget) credit(tokens float64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.settle(tokens)
-}
-
-// take spends a token, if one is left over from those who wait.
-func (b *Budget) take() bool { return b.claim(nil) }
-
-// claim is take, but failing that it puts c, if given, in line.
-func (b *Budget) claim(c *claim) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.settle(0)
-	if b.tokens >= wholeToken {
-		b.tokens--
-		return true
-	}
-	if c != nil {
-		c.place.Value = c
-		b.line.Push(&c.place)
-		b.schedule()
-	}
-	return false
-}
-
-// withdraw takes c out of the line, or gives back the token that it was granted.
-func (b *Budget) withdraw(c *claim) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	refund := 1.0
-	if c.place.Linked() {
-		c.place.Remove()
-		refund = 0
-	}
-	b.settle(refund)
-}
-
-// settle adds what has been earned, and pays those who wait.
-func (b *Budget) settle(earned float64) {
+// update adds what has been earned, and pays those who wait.
+func (b *Budget) update(earned float64) {
 	// The clock goes back when a budget passes from one test's virtual time to another's.
 	now := sched.Now()
 	if now > b.updated {
@@ -101,19 +54,115 @@ func (b *Budget) settle(earned float64) {
 	}
 	b.tokens, b.updated = min(b.tokens+earned, b.burst), now
 	for b.tokens >= wholeToken && !b.line.Empty() {
-		b.tokens--
-		b.line.Pop().granted()
+		c := b.line.Pop()
+		c.take()
+		c.wake()
 	}
 	b.schedule()
 }
 
 func (b *Budget) schedule() {
-	if b.timer != nil {
-		b.timer.Stop()
-		b.timer = nil
+	b.alarm.stop()
+	if b.line.Empty() {
+		return
 	}
-	if !b.line.Empty() {
-		ns := math.Round((1 - b.tokens) / b.perSecond * float64(time.Second))
-		b.timer = b.line.Front().clock.AfterFunc(time.Duration(min(max(ns, 1), 1<<62)), func() { b.credit(0) })
+	ns := math.Round((1 - b.tokens) / b.perSecond * float64(time.Second))
+	b.alarm.set(b.line.Front().clock, time.Duration(min(max(ns, 1), float64(forever))), func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.update(0)
+	})
+}
+
+// claim is the pass of a Budget. Its token goes back unless an attempt begins with it.
+type claim struct {
+	*visitor
+	budget *Budget
+	place  fifo.Link[*claim]
+	token  bool // guarded by the budget's lock
+	asked  bool // for a token, since the last attempt began
+	first  bool // the attempt to come is the work's first, which earns
+	begun  bool
+}
+
+func (b *Budget) join(v *visitor) pass {
+	c := &claim{visitor: v, budget: b}
+	c.place.Value = c
+	return c
+}
+
+func (c *claim) take() {
+	c.budget.tokens--
+	c.token = true
+}
+
+// obtain reports whether c has a token, or can take one that is left over from those
+// who wait. If not, it may join them.
+func (c *claim) obtain(mayWait bool) bool {
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c.asked = true
+	b.update(0)
+	switch {
+	case c.token:
+	case b.tokens >= wholeToken:
+		c.take()
+	case mayWait && !c.place.Linked():
+		b.line.Push(&c.place)
+		b.schedule()
 	}
+	return c.token
+}
+
+func (c *claim) admit(r request) admission {
+	c.first = !r.failed && !r.copy && !c.begun
+	mayWait := c.kind == forItem && !r.copy
+	switch {
+	case !r.retry:
+		c.withdraw(false)
+	case c.obtain(mayWait):
+	case mayWait:
+		return admission{hold: forever}
+	default:
+		return admission{refusal: ErrBudget}
+	}
+	return admission{}
+}
+
+func (c *claim) begin(ctx context.Context) context.Context {
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c.token, c.asked, c.begun = false, false, true
+	if c.first {
+		b.update(b.ratio)
+	}
+	return ctx
+}
+
+func (c *claim) report(outcome) bool { return false }
+
+// reserve has a call or a stream pay before its wait, so that it need not wait in vain.
+func (c *claim) reserve() error {
+	if c.kind == forItem || c.obtain(false) {
+		return nil
+	}
+	return ErrBudget
+}
+
+func (c *claim) withdraw(bool) {
+	if !c.asked {
+		return
+	}
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	refund := 0.0
+	if c.token {
+		refund = 1
+	}
+	c.place.Remove()
+	c.token, c.asked = false, false
+	b.update(refund)
 }

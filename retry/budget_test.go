@@ -79,10 +79,10 @@ func TestItemGivesUpWaitingForAToken(t *testing.T) {
 
 func TestTokenOfARetryThatNeverRanGoesBack(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		p := every(0, 1).WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 1, Ratio: 1e-9, PerSecond: 1e-9}))
+		p := every(s/2, 1).WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 1, Ratio: 1e-9, PerSecond: 1e-9}))
 		rec := testutil.Record(h, retry.Each(observable.Just(0, 1), p, options{}, func(ctx context.Context, v int) (int, error) {
 			if v == 1 {
-				return hang(ctx) // so that the retry of 0 has its token, and no worker
+				return hang(ctx) // so that the retry of 0 is due, and has no worker
 			}
 			return 0, errFlaky
 		}))

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
@@ -9,7 +10,7 @@ import (
 )
 
 // Do calls task until it succeeds or p gives up. Attempts, hooks and waits are
-// all on the caller's goroutine.
+// all on the caller's goroutine; only a hedge's copies have goroutines of their own.
 //
 // As everywhere, count on the task's context only until the task returns. A task
 // that returns success has succeeded, even if ctx ended meanwhile. A panic is
@@ -17,13 +18,23 @@ import (
 func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, error)) (T, error) {
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)
-	s, clock := series{rules: p.rules()}, sched.From(ctx)
+	s := series{rules: p.rules(), clock: sched.From(ctx)}
+	var caller *sleeper
+	if s.rules.guarded {
+		caller = new(sleeper)
+		s.join(ctx, caller)
+		defer s.passes.leave()
+	}
 	for {
-		value, v, ended := turn(ctx, clock, &s, task)
-		if ended {
-			return value, v.err
+		value, st := advance(ctx, &s, task)
+		switch st.do {
+		case wait:
+			sched.Sleep(ctx, s.clock, st.delay)
+		case hold:
+			caller.sleep(ctx, s.clock, st)
+		default:
+			return value, st.err
 		}
-		sched.Sleep(ctx, clock, v.delay)
 	}
 }
 
@@ -35,80 +46,73 @@ func Run(ctx context.Context, p Policy, task func(context.Context) error) error 
 	return err
 }
 
-// turn makes one attempt on the calling goroutine, and does all that follows it
-// short of the wait.
-func turn[T any](ctx context.Context, clock sched.Scheduler, s *series, task func(context.Context) (T, error)) (value T, v verdict, ended bool) {
+// advance takes the steps of a call, on the calling goroutine, up to a wait or the end.
+func advance[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, st step) {
 	var failure error
 	if ctx.Err() == nil {
-		ticket := clock.Ticket()
-		result, err := try(ctx, clock, s, task)
-		if clock.Rejoin(ticket); err == nil {
-			return result, verdict{}, true
+		st = s.admit(ctx)
+	}
+	if st.do == attempt {
+		ticket := s.clock.Ticket()
+		result, err := try(s.begin(ctx), s, task)
+		s.clock.Rejoin(ticket)
+		if err == nil && s.passes == nil {
+			return result, step{}
+		}
+		if err == nil {
+			value = result
 		}
 		failure = err
 	}
-	v = s.follow(ctx, clock, failure)
-	return value, v, v.err != nil
+	return value, s.follow(ctx, st, failure)
 }
 
-func try[T any](ctx context.Context, clock sched.Scheduler, s *series, task func(context.Context) (T, error)) (value T, err error) {
-	returned := false
-	defer func() {
-		if !returned {
-			err = fault.Recovered(recover())
+// follow goes on from st, which for an attempt has been made, and runs the hooks.
+func (s *series) follow(ctx context.Context, st step, failure error) step {
+	succeeded := st.do == attempt && failure == nil
+	if cause := fault.Cause(ctx); cause != nil && !succeeded && st.err == nil {
+		st, _ = s.cancelled(ctx, cause, failure)
+	} else if st.do == attempt {
+		st = s.concludeSafely(ctx, failure, false)
+	}
+	for st.do == announce {
+		panicked := contain(func() { _ = s.hooks(st)(ctx) })
+		if st.err == nil && panicked == nil && ctx.Err() != nil {
+			return step{do: wait} // The next round sees the cancellation.
 		}
-	}()
-	value, err = withTimeout(s.start().in(ctx), clock, s.rules.attemptTimeout, task)
-	returned = true
-	return value, err
+		st = s.announced(ctx, st, panicked)
+	}
+	return st
 }
 
-// follow decides and runs the hooks. failure is nil if ctx ended before the attempt.
-func (s *series) follow(ctx context.Context, clock sched.Scheduler, failure error) (v verdict) {
-	if panicked := contain(func() { v = s.decideAndAnnounce(ctx, clock, failure) }); panicked != nil {
-		v = verdict{err: panicked}
-	}
-	if v.err != nil {
-		v.err = s.giveUp(ctx, v.err)
-	}
-	return v
-}
+// sleeper is the waker of a goroutine that waits for a guard. Most never have to, so
+// it makes its channel on demand.
+type sleeper struct{ woken atomic.Pointer[chan struct{}] }
 
-func (s *series) decideAndAnnounce(ctx context.Context, clock sched.Scheduler, failure error) verdict {
-	if cause := fault.Cause(ctx); cause != nil {
-		return verdict{err: fault.WithLast(cause, s.cancelled(ctx, failure))}
-	}
-	v := s.decide(ctx, clock, failure, forCaller)
-	if v.err != nil {
-		return v
-	}
-	if hooks := s.announce(v); hooks != nil {
-		began := sched.Now()
-		_ = hooks(ctx)
-		if ctx.Err() == nil {
-			v, _ = s.confirm(ctx, v, began, forCaller)
+func (w *sleeper) wake() {
+	if woken := w.woken.Load(); woken != nil {
+		select {
+		case *woken <- struct{}{}:
+		default:
 		}
 	}
-	return v
 }
 
-// giveUp runs the OnGiveUp hooks if anything has failed, and returns the final error.
-func (s *series) giveUp(ctx context.Context, err error) error {
-	if hooks := s.announce(verdict{err: err}); hooks != nil && s.failures > 0 {
-		if panicked := contain(func() { _ = hooks(ctx) }); panicked != nil {
-			return fault.WithLast(panicked, err)
-		}
+// sleep returns when it is worth asking the guards again. The first time, that is at
+// once, since a wake may have come before the channel did.
+func (w *sleeper) sleep(ctx context.Context, clock sched.Scheduler, st step) {
+	woken := w.woken.Load()
+	if woken == nil {
+		w.woken.Store(new(make(chan struct{}, 1)))
+		return
 	}
-	return err
-}
-
-// contain calls f, and returns its panic as an error.
-func contain(f func()) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fault.Recovered(value)
-		}
-	}()
-	f()
-	return nil
+	if st.delay < forever {
+		defer clock.AfterFunc(st.delay, w.wake).Stop()
+	}
+	ticket := clock.Ticket()
+	select {
+	case <-*woken:
+	case <-ctx.Done():
+	}
+	clock.Rejoin(ticket)
 }

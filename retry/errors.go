@@ -12,6 +12,9 @@ var (
 	ErrExhausted = errors.New("retries exhausted")
 	// ErrBudget is the Reason when the [Budget] has no token for a retry.
 	ErrBudget = errors.New("retry budget is empty")
+	// ErrOpen is the Reason when the [Breaker] is open, or when [Each] was stopped
+	// while an item waited for the breaker or for evidence.
+	ErrOpen = errors.New("the breaker is open")
 	// ErrCompleted is the failure of an attempt that completed, under
 	// [Policy.WithRetryOnComplete].
 	ErrCompleted = errors.New("the stream completed")
@@ -22,15 +25,20 @@ var (
 type Error struct {
 	Attempts int
 	Elapsed  time.Duration // since the first failure
-	Reason   error         // ErrExhausted, ErrBudget or context.DeadlineExceeded
-	Last     error         // the last attempt's error
+	Reason   error         // ErrExhausted, ErrBudget, ErrOpen or context.DeadlineExceeded
+	Last     error         // the last attempt's error; nil if this process made none
 }
 
 // Error gives the reason, the number of attempts and the last failure.
 func (e *Error) Error() string {
 	reason, attempts := fmt.Sprint(e.Reason), "attempts"
-	if errors.Is(e.Reason, context.DeadlineExceeded) {
+	switch noTime := errors.Is(e.Reason, context.DeadlineExceeded); {
+	case noTime && e.Attempts == 0:
+		return "the limiter has no turn before the deadline"
+	case noTime:
 		reason = "no time to retry before the deadline"
+	case e.Attempts == 0:
+		return reason
 	}
 	if e.Attempts == 1 {
 		attempts = "attempt"
@@ -38,26 +46,28 @@ func (e *Error) Error() string {
 	if e.Elapsed >= time.Minute {
 		attempts += fmt.Sprint(" over ", e.Elapsed.Round(time.Second))
 	}
+	if e.Last == nil {
+		return fmt.Sprintf("%s after %d %s", reason, e.Attempts, attempts)
+	}
 	return fmt.Sprintf("%s after %d %s: %v", reason, e.Attempts, attempts, e.Last)
 }
 
-// Unwrap returns Reason and Last.
-func (e *Error) Unwrap() []error { return []error{e.Reason, e.Last} }
+// Unwrap returns Reason, and Last if there is one.
+func (e *Error) Unwrap() []error {
+	if e.Last == nil {
+		return []error{e.Reason}
+	}
+	return []error{e.Reason, e.Last}
+}
 
 // Timeout reports whether time ran out, for the retries or in the last attempt.
 // A url.Error asks this of the error that it wraps.
-func (e *Error) Timeout() bool {
-	timeout, ok := errors.AsType[interface {
-		error
-		Timeout() bool
-	}](e.Last)
-	return ok && timeout.Timeout() || errors.Is(e, context.DeadlineExceeded)
-}
+func (e *Error) Timeout() bool { return isTimeout(e.Last) || errors.Is(e, context.DeadlineExceeded) }
 
 // timeoutError is the failure of an attempt that ran out of time.
 type timeoutError struct {
 	limit time.Duration
-	err   error // what the task returned; nil for a stream
+	err   error // what the task returned; nil for a stream that only saw its context end
 }
 
 func (e *timeoutError) Error() string {

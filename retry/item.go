@@ -1,225 +1,405 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
-// item is one value on its way through Each:
+// item is one value on its way through Each. It carries out the steps of its series:
 //
-//	its key's line → the handlers' line → attempt → result
-//	                        ↑               ↓
-//	                      token ← wait ← hooks → dead letter → result
+//	its key's line → a line for a worker → attempt → result
+//	                     ↑       ↓            ↓
+//	                     └── hold, or wait ← hooks → dead letter → result
+//	                             ↓
+//	                          parking
 type item[T, R any] struct {
-	each   *each[T, R]
-	lane   *engine.Scope
-	key    *keyLine[T, R] // set while the item has its key
-	place  fifo.Link[*item[T, R]]
-	tie    engine.Tie
-	size   int
-	series series
-	result Result[T, R]
+	dispatcher *dispatcher[T, R]
+	scope      *engine.Scope
+	key        *keyLine[T, R] // set while the item has its key
+	line       *line[T, R]    // set while it waits for a worker
+	place      fifo.Link[*item[T, R]]
+	tie        engine.Tie
+	series     series
+	input      T
+	value      R
+	size       int
+	extras     *extras[T, R]
 
 	onGoroutine bool
-	timer       *engine.Timer // the wait, and then the limit on queuing
-	claim       *claim
+	shares      bool // it is in a queue from which batches are made
 }
 
-func (it *item[T, R]) attempt() {
-	it.stopWaiting()
-	it.result.Attempts++
-	ctx := it.each.firstAttempt
-	if a := it.series.start(); a.Number > 1 {
-		ctx = a.in(it.lane.Context())
-	}
-	it.onGoroutine = true
-	it.lane.Start(ctx, it)
+// extras has what an item that simply succeeds does without.
+type extras[T, R any] struct {
+	ctx     context.Context // from EachOptions.Context
+	tally   *tally
+	timer   *engine.Timer
+	chore   chore[T, R]
+	batch   *batch[T, R] // that it is running in
+	half    *half[T, R]  // that it is to run in
+	alone   bool         // it has failed alone, so it is retried alone
+	startBy time.Duration
+	rest
 }
+
+// chore is an item's user code other than the handler.
+type chore[T, R any] struct {
+	station *station[T, R]
+	do      func(context.Context) error
+	done    func(err error, panicked bool)
+}
+
+func (it *item[T, R]) more() *extras[T, R] {
+	if it.extras == nil {
+		it.extras = new(extras[T, R])
+	}
+	return it.extras
+}
+
+func (it *item[T, R]) half() *half[T, R] {
+	if it.extras == nil {
+		return nil
+	}
+	return it.extras.half
+}
+
+func (it *item[T, R]) context() context.Context {
+	if it.extras != nil && it.extras.ctx != nil {
+		return it.extras.ctx
+	}
+	return it.dispatcher.ctx
+}
+
+// arrive asks the options about the item, and sends it on its way.
+func (it *item[T, R]) arrive() {
+	d := it.dispatcher
+	if d.Monitor != nil {
+		it.more().tally = d.Monitor.add()
+	}
+	var progress Progress
+	err := contain(func() { progress = it.inspect() })
+	if err == nil && d.lender != nil {
+		err = d.lender.Refuse(it.input)
+	}
+	it.scope.Own(&it.tie, it)
+	if it.scope.Stopped() {
+		return
+	}
+	if err != nil {
+		it.follow(it.series.fail(err))
+		return
+	}
+	if it.series.rules.guarded {
+		it.series.join(it.context(), it)
+	}
+	if d.Parking == nil || it.unpark(progress) {
+		it.takeKey()
+	}
+}
+
+func (it *item[T, R]) inspect() (progress Progress) {
+	d := it.dispatcher
+	if d.Size != nil {
+		it.size = max(d.Size(it.input), 0)
+		d.bytes += it.size
+	}
+	if d.PolicyFor != nil {
+		it.series.rules = d.PolicyFor(it.input).rules()
+	}
+	if d.Context != nil {
+		it.more().ctx = d.Context(d.ctx, it.input)
+		check.NotNil("retry.Each", "the context that Context returned", it.extras.ctx != nil)
+	}
+	if d.Parking != nil {
+		progress = d.Parking.Progress(it.input)
+	}
+	return progress
+}
+
+// takeKey queues the item for a worker, or behind the others of its key.
+func (it *item[T, R]) takeKey() {
+	d := it.dispatcher
+	if d.Key == nil {
+		it.queue()
+		return
+	}
+	var key string
+	if err := contain(func() { key = d.Key(it.input) }); err != nil {
+		it.follow(it.series.fail(err))
+		return
+	}
+	switch taken := d.keys[key]; {
+	case taken == nil:
+		it.key = &keyLine[T, R]{key: key}
+		d.keys[key] = it.key
+		it.queue()
+	case taken.handedBack:
+		it.leave()
+	default:
+		taken.waiting.Push(&it.place)
+	}
+}
+
+// queue lines the item up for its first attempt here.
+func (it *item[T, R]) queue() { it.queueIn(freshQueue, false) }
+
+// queueIn lines the item up for a worker. If it is rushed, its batch does not wait to fill.
+func (it *item[T, R]) queueIn(queue int, rushed bool) {
+	d := it.dispatcher
+	l := d.lines.of(it.series.rules)
+	if d.batchSize > 1 {
+		it.more().startBy = sched.Now() + min(cmp.Or(d.maxWait, forever/2), forever/2)
+	}
+	switch x := it.extras; {
+	case x != nil && x.half != nil:
+		l.pushHalf(it, x.half)
+	case x != nil && x.alone:
+		l.push(it, aloneQueue)
+	default:
+		l.push(it, queue)
+		l.rushed = l.rushed || rushed
+	}
+	it.limitQueuing()
+}
+
+// limitQueuing has the item give up if it is still in line at WithMaxElapsed.
+func (it *item[T, R]) limitQueuing() {
+	if left := it.series.timeLeft(); left < forever {
+		it.setTimer(left)
+	}
+}
+
+func (it *item[T, R]) setTimer(d time.Duration) {
+	x := it.more()
+	if x.timer == nil {
+		x.timer = it.scope.NewTimer(func() {
+			if x.resting {
+				it.resume()
+			} else {
+				it.leaveLines()
+				it.follow(it.series.refuse(ErrExhausted))
+			}
+			it.dispatcher.dispatch()
+		})
+	}
+	x.timer.Set(d)
+}
+
+// start readies the item for its part in an attempt, and returns the context for that.
+func (it *item[T, R]) start(ctx context.Context) context.Context {
+	it.onGoroutine = true
+	if x := it.extras; x != nil {
+		x.tally.start(it.series.failed)
+	}
+	return it.series.begin(ctx)
+}
+
+func (it *item[T, R]) attempt() { it.scope.Start(it.start(it.context()), it) }
 
 // Do implements engine.Work.
-func (it *item[T, R]) Do(ctx context.Context) error {
-	value, err := withTimeout(ctx, it.lane.Scheduler(), it.series.rules.attemptTimeout, func(ctx context.Context) (R, error) {
-		return it.each.handle(ctx, it.result.Input)
-	})
-	if err == nil {
-		it.result.Value = value
+func (it *item[T, R]) Do(ctx context.Context) (err error) {
+	if it.series.rules.callsDirectly() {
+		it.value, err = it.handle(ctx)
+	} else {
+		it.value, err = try(ctx, &it.series, it.handle)
+	}
+	if err != nil {
+		it.value = *new(R)
 	}
 	return err
 }
 
+func (it *item[T, R]) handle(ctx context.Context) (R, error) {
+	return it.dispatcher.handle(ctx, it.input)
+}
+
 // Done implements engine.Work.
 func (it *item[T, R]) Done(err error, _ bool) {
-	e := it.each
-	e.handlers.free++
-	switch {
-	case !it.returned():
-	case err == nil:
-		it.finish()
-	default:
-		it.announce(it.series.decide(e.scope.Context(), e.scope.Scheduler(), err, forItem))
+	d := it.dispatcher
+	d.idle++
+	if it.returned() {
+		it.conclude(err, false)
 	}
-	e.dispatch()
+	d.dispatch()
 }
 
-// announce runs the hooks for v, and then carries it out.
-func (it *item[T, R]) announce(v verdict) {
-	hooks := it.series.announce(v)
-	if hooks == nil {
-		it.carryOut(v)
+func (it *item[T, R]) conclude(err error, quiet bool) {
+	if err == nil && it.series.passes == nil {
+		it.finish(nil)
 		return
 	}
-	began := sched.Now()
-	it.aside(hooks, func(error) {
-		if !it.returned() {
-			return
-		}
-		if v, calledOff := it.series.confirm(it.lane.Context(), v, began, forItem); calledOff {
-			it.announce(v)
-		} else {
-			it.carryOut(v)
-		}
-	})
+	st := it.series.concludeSafely(it.dispatcher.ctx, err, quiet)
+	if it.extras != nil && (st.do != end || st.err != nil) {
+		it.extras.tally.move(waitingState)
+	}
+	it.follow(st)
 }
 
-func (it *item[T, R]) carryOut(v verdict) {
-	it.result.Err = v.err
+// follow carries out any step but an attempt.
+func (it *item[T, R]) follow(st step) {
+	d := it.dispatcher
 	switch {
-	case v.err != nil && it.each.DeadLetter != nil:
-		it.each.deadLetters.line.Push(&it.place)
-	case v.err != nil:
-		it.finish()
-	case v.delay > 0:
-		it.timer = it.lane.NewTimer(func() {
-			it.queue()
-			it.each.dispatch()
+	case st.do == announce:
+		hooks := it.series.hooks(st)
+		it.lineUp(&d.hooks, func(ctx context.Context) error { return hooks(it.withPosition(ctx)) }, func(panicked error, _ bool) {
+			it.follow(it.series.announced(d.ctx, st, panicked))
 		})
-		it.timer.Set(v.delay)
+	case st.do != end:
+		it.rest(st)
+	case st.err != nil && d.DeadLetter != nil && !it.more().spared:
+		it.deadLetter(st.err)
 	default:
-		it.queue()
+		it.finish(st.err)
 	}
 }
 
-// queue lines a retry up for a token, if it needs one, and then for a worker.
-func (it *item[T, R]) queue() {
-	e, rules := it.each, it.series.rules
-	if rules.maxElapsed > 0 {
-		it.timer = it.lane.NewTimer(it.expire)
-		it.timer.Set(rules.maxElapsed - it.series.elapsed())
+func (it *item[T, R]) withPosition(ctx context.Context) context.Context {
+	if d := it.dispatcher; d.lender != nil && it.series.rules.logger != nil {
+		return context.WithValue(ctx, positionKey{}, d.lender.Name(it.input))
 	}
-	if rules.budget != nil {
-		c := &claim{clock: e.scope.Scheduler()}
-		c.granted = func() {
-			it.lane.Send(func() {
-				if it.claim == c {
-					e.handlers.line.Push(&it.place)
-					e.dispatch()
-				}
-			})
-		}
-		if it.claim = c; !rules.budget.claim(c) {
-			return
-		}
-	}
-	e.handlers.line.Push(&it.place)
+	return ctx
 }
 
-func (it *item[T, R]) expire() {
-	it.leaveLines()
-	it.announce(verdict{err: it.series.limit(ErrExhausted)})
-	it.each.dispatch()
-}
-
-func (it *item[T, R]) deadLetter() {
-	e := it.each
-	it.aside(func(ctx context.Context) error {
-		return e.DeadLetter(Attempt{it.result.Attempts, it.series.last}.in(ctx), it.result.Input, it.result.Err)
-	}, func(err error) {
-		e.deadLetters.free++
+func (it *item[T, R]) deadLetter(failure error) {
+	d, last := it.dispatcher, Attempt{max(it.series.attempts, 1), cmp.Or(it.series.last, failure)}
+	it.lineUp(&d.deadLetters, func(ctx context.Context) error {
+		return d.DeadLetter(last.in(ctx), it.input, failure)
+	}, func(err error, panicked bool) {
 		switch {
-		case !it.returned():
-		case err == nil:
-			it.finish()
+		case panicked:
+			it.scope.Panic(err)
+		case err != nil:
+			d.abort(fmt.Errorf("dead letter failed: %w (the item's error: %w)", err, contained(failure)))
 		default:
-			e.abort(fmt.Errorf("dead letter failed: %w (the item's error: %w)", err, it.containedError()))
+			it.finish(failure)
 		}
 	})
 }
 
-// containedError returns the item's error. A handler's panic is reduced to its
-// text: it ended only the item, and must not keep the stream from being retried.
-func (it *item[T, R]) containedError() error {
-	if isPanic(it.result.Err) {
-		return errors.New(it.result.Err.Error())
+// contained reduces a handler's panic to its text: it ended only the item, and must
+// not keep the stream from being retried.
+func contained(err error) error {
+	if isPanic(err) {
+		return errors.New(err.Error())
 	}
-	return it.result.Err
+	return err
 }
 
-func (it *item[T, R]) finish() {
-	e, result := it.each, it.result
-	it.tie.Remove()
-	e.passOn(it.key)
-	e.sizes.Push(it.size)
-	if len(e.spares) < maxSpares {
-		*it = item[T, R]{each: e}
-		e.spares = append(e.spares, it)
-	}
-	e.results.Next(result)
+// lineUp has do run on a goroutine of the station. done follows if the item is still wanted.
+func (it *item[T, R]) lineUp(at *station[T, R], do func(context.Context) error, done func(error, bool)) {
+	it.more().chore = chore[T, R]{at, do, done}
+	at.line.Push(&it.place)
 }
 
-// aside runs user code other than the handler. Its panic ends the subscription.
-func (it *item[T, R]) aside(do func(context.Context) error, done func(error)) {
+func (it *item[T, R]) startChore() {
 	it.onGoroutine = true
-	it.lane.Always(do, func(err error) {
-		done(err)
-		it.each.dispatch()
-	})
+	it.scope.Start(it.context(), choreWork[T, R]{it})
+}
+
+type choreWork[T, R any] struct{ *item[T, R] }
+
+func (w choreWork[T, R]) Do(ctx context.Context) error { return w.extras.chore.do(ctx) }
+
+func (w choreWork[T, R]) Done(err error, panicked bool) {
+	c := w.extras.chore
+	w.extras.chore = chore[T, R]{}
+	c.station.free++
+	if w.returned() {
+		c.done(err, panicked)
+	} else if panicked {
+		w.scope.Panic(err)
+	}
+	w.dispatcher.dispatch()
+}
+
+// finish gives the item's Result.
+func (it *item[T, R]) finish(err error) {
+	d, result := it.dispatcher, Result[T, R]{Input: it.input, Value: it.value, Err: err, Attempts: it.series.attempts}
+	if err == nil {
+		result.Attempts++
+	}
+	if it.extras != nil {
+		it.extras.tally.finish(err)
+	}
+	it.release()
+	d.passOn(it.key)
+	if d.Size != nil {
+		d.sizes.Push(it.size)
+	}
+	d.results.Next(result)
+}
+
+// leave counts out an item that gives no Result.
+func (it *item[T, R]) leave() {
+	d := it.dispatcher
+	it.release()
+	d.passOn(it.key)
+	if d.lender != nil {
+		d.lender.Left(it.input)
+	}
+	d.retire(it.size)
+}
+
+// release ends the item's ties to its scope, its guards and the monitor.
+func (it *item[T, R]) release() {
+	it.tie.Remove()
+	it.series.passes.leave()
+	if x := it.extras; x != nil {
+		x.tally.move(goneState)
+	}
 }
 
 // returned notes that the item's goroutine is back, and reports whether the item
 // is still wanted.
 func (it *item[T, R]) returned() bool {
 	it.onGoroutine = false
-	if it.lane.Stopped() {
+	if it.scope.Stopped() {
 		it.Stop()
 		return false
 	}
 	return true
 }
 
-// Stop cuts the item off with its lane. One that is on a goroutine keeps its key
-// until that returns.
+// Stop cuts the item off with its scope. One that is on a goroutine keeps its key
+// and its guards until that returns.
 func (it *item[T, R]) Stop() {
+	d := it.dispatcher
 	it.tie.Remove()
+	if it.onGoroutine {
+		if it.extras != nil && it.extras.batch != nil {
+			it.extras.batch.interrupt()
+		}
+		return
+	}
 	it.leaveLines()
-	if e := it.each; !it.onGoroutine && !e.work.Stopped() {
-		e.work.Post(func() {
-			e.passOn(it.key)
-			if e.lender != nil {
-				e.lender.Left(it.result.Input)
-			}
-			e.retire(it.size)
-			e.dispatch()
-		})
-	}
+	it.release()
+	d.work.Post(func() {
+		it.leave()
+		d.dispatch()
+	})
 }
 
-// leaveLines gives up the item's place, and its token if it has one.
+// leaveLines gives up the item's place, wherever that is.
 func (it *item[T, R]) leaveLines() {
+	if it.line != nil {
+		it.line.remove(it)
+	} else if h := it.half(); h != nil {
+		it.extras.half = nil
+		h.absent--
+		if !h.items.Empty() {
+			h.items.Front().line.stir()
+		}
+	}
 	it.place.Remove()
-	if it.claim != nil {
-		it.series.rules.budget.withdraw(it.claim)
+	if it.extras != nil {
+		it.stopResting()
 	}
-	it.stopWaiting()
-}
-
-func (it *item[T, R]) stopWaiting() {
-	if it.timer != nil {
-		it.timer.Stop()
-	}
-	it.timer, it.claim = nil, nil
 }

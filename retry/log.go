@@ -8,14 +8,38 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 )
 
-// WithLogger adds hooks that log each retry as a warning, and giving up as an
-// error. The record's attributes are those of [Event.LogValue].
+// WithLogger logs each retry as a warning, and giving up as an error. The attributes
+// are those of [Event.LogValue], and in a consumer also the message's position.
+//
+// It also says when a breaker opens and closes, when a consumer's broker goes away and
+// comes back, and when parking fails and works again: each once, not for every item.
 func (p Policy) WithLogger(logger *slog.Logger) Policy {
 	check.NotNil("Policy.WithLogger", "logger", logger != nil)
 	log := func(level slog.Level, message string) hook {
-		return func(ctx context.Context, e Event) { logger.LogAttrs(ctx, level, message, e.LogValue().Group()...) }
+		return func(ctx context.Context, e Event) {
+			attrs := e.LogValue().Group()
+			if position, ok := ctx.Value(positionKey{}).(string); ok {
+				attrs = append(attrs, slog.String("position", position))
+			}
+			logger.LogAttrs(ctx, level, message, attrs...)
+		}
 	}
+	p = p.with(func(r *rules) { r.logger = logger })
 	return p.OnRetry(log(slog.LevelWarn, "retrying")).OnGiveUp(log(slog.LevelError, "giving up"))
+}
+
+// positionKey finds, in a hook's context, where in its broker the item is.
+type positionKey struct{}
+
+// logChange says that some trouble has begun, because of cause, or that it is over.
+func logChange(logger *slog.Logger, begun bool, begins, ends string, cause error) {
+	switch {
+	case logger == nil:
+	case begun:
+		logger.Error(begins, slog.String("error", fmt.Sprint(cause)))
+	default:
+		logger.Info(ends)
+	}
 }
 
 // LogValue logs the event as attempt, error, delay and elapsed.

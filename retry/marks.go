@@ -46,6 +46,8 @@ type hinted struct {
 // marks is what an error's tree has to say about retrying it.
 type marks struct {
 	permanent, panicked, misuse bool
+	unrepeatable                bool
+	open                        bool          // it has ErrOpen
 	hint                        time.Duration // the longest
 }
 
@@ -53,7 +55,8 @@ type marks struct {
 // not tell a live Permanent from a spent one.
 func (m *marks) read(err error, isSpent bool) {
 	for err != nil {
-		switch e := err.(type) { //nolint:errorlint // This is the unwrapping.
+		m.open = m.open || err == ErrOpen //nolint:errorlint // This is the unwrapping.
+		switch e := err.(type) {          //nolint:errorlint // This is the unwrapping.
 		case *observable.PanicError:
 			m.panicked = true
 			return
@@ -61,6 +64,8 @@ func (m *marks) read(err error, isSpent bool) {
 			m.misuse = true
 		case *permanent:
 			m.permanent = m.permanent || !isSpent
+		case *fault.Once:
+			m.unrepeatable = m.unrepeatable || !isSpent
 		case *spent:
 			isSpent = true
 		case *hinted:
@@ -81,11 +86,15 @@ func (m *marks) read(err error, isSpent bool) {
 // spend returns err without its live Permanent marks: peeled off where they are
 // outermost, so that the caller gets its own error back, and else covered up.
 func spend(err error) error {
-	if p, ok := err.(*permanent); ok { //nolint:errorlint // Only the outermost can be peeled.
-		return spend(p.error)
+	switch marked := err.(type) { //nolint:errorlint // Only the outermost can be peeled.
+	case *permanent:
+		return spend(marked.error)
+	case *fault.Once:
+		return spend(marked.Unwrap())
 	}
 	var m marks
-	if m.read(err, false); m.permanent {
+	m.read(err, false)
+	if m.permanent || m.unrepeatable {
 		return &spent{wrapped{err}}
 	}
 	return err

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"log/slog"
 	"math"
 	"slices"
 	"time"
@@ -25,10 +26,24 @@ type rules struct {
 	resetAfter      time.Duration
 	resetOnValue    bool
 	retryOnComplete bool
-	budget          *Budget
+	hedgeAfter      time.Duration
+	hedges          int
+	guards          [guardKinds]guard
+	guarded         bool // it has at least one
+	logger          *slog.Logger
+	onAttempt       observer
 	onRetry         []hook
 	onGiveUp        []hook
 }
+
+// The places of a policy's guards, in the order in which they are asked. The limiter
+// is last, because its turn must be followed by the attempt.
+const (
+	breakerPlace = iota
+	budgetPlace
+	limiterPlace
+	guardKinds
+)
 
 type hook = func(context.Context, Event)
 
@@ -50,6 +65,10 @@ func (p Policy) with(change func(*rules)) Policy {
 	return Policy{&r}
 }
 
+func (p Policy) withGuard(place int, g guard) Policy {
+	return p.with(func(r *rules) { r.guards[place], r.guarded = g, true })
+}
+
 // MaxRetries allows n retries, which makes n+1 attempts.
 func MaxRetries(n int) Policy {
 	check.AtLeast("retry.MaxRetries", "n", n, 0)
@@ -59,9 +78,16 @@ func MaxRetries(n int) Policy {
 // Forever sets no limit on the number of retries.
 func Forever() Policy { return MaxRetries(math.MaxInt) }
 
+// WithMaxRetries replaces the limit that [MaxRetries] or [Forever] set.
+func (p Policy) WithMaxRetries(n int) Policy {
+	check.AtLeast("Policy.WithMaxRetries", "n", n, 0)
+	return p.with(func(r *rules) { r.maxRetries = n })
+}
+
 // If retries only the errors that retryable accepts; by default that is all of
 // them. Given twice, both must accept. It is asked after every failure, except an
-// attempt's timeout and [ErrCompleted].
+// attempt's timeout and [ErrCompleted]. An error of the task's own is put to it even
+// if it comes after the timeout.
 func (p Policy) If(retryable func(error) bool) Policy {
 	check.NotNil("Policy.If", "retryable", retryable != nil)
 	return p.with(func(r *rules) { r.retryable = append(slices.Clip(r.retryable), retryable) })
@@ -121,13 +147,52 @@ func (p Policy) WithMaxHint(d time.Duration) Policy {
 func (p Policy) WithBudget(b *Budget) Policy {
 	check.NotNil("Policy.WithBudget", "b", b != nil)
 	check.That(b.burst > 0, "Policy.WithBudget", "b does not come from NewBudget")
-	return p.with(func(r *rules) { r.budget = b })
+	return p.withGuard(budgetPlace, b)
+}
+
+// WithBreaker has every attempt pass through b, in place of any earlier breaker.
+func (p Policy) WithBreaker(b *Breaker) Policy {
+	check.NotNil("Policy.WithBreaker", "b", b != nil)
+	check.That(b.opts.Patience > 0, "Policy.WithBreaker", "b does not come from NewBreaker")
+	return p.withGuard(breakerPlace, b)
+}
+
+// WithLimiter has every attempt wait for a turn from l, in place of any earlier limiter.
+func (p Policy) WithLimiter(l *Limiter) Policy {
+	check.NotNil("Policy.WithLimiter", "l", l != nil)
+	check.That(l.burst > 0, "Policy.WithLimiter", "l does not come from NewLimiter")
+	return p.withGuard(limiterPlace, l)
+}
+
+// WithHedge starts another copy of an attempt that has not finished after the given
+// time, and up to extra copies in all, each that much later than the last. For a
+// stream, finishing means giving a first value. An extra of 0 turns hedging off.
+// Copies run at once, so use it only for work that is safe to repeat.
+//
+// The first success wins, and the other copies are cancelled and waited for. The
+// attempt fails when every copy that started has failed, or at once on a panic, a
+// [Permanent] error or one that [Policy.If] rejects. A copy needs a budget token, a
+// limiter's turn and a closed breaker, and is skipped if it cannot have them at once.
+func (p Policy) WithHedge(after time.Duration, extra int) Policy {
+	check.AtLeast("Policy.WithHedge", "after", after, 0)
+	check.AtLeast("Policy.WithHedge", "extra", extra, 0)
+	return p.with(func(r *rules) { r.hedgeAfter, r.hedges = after, extra })
+}
+
+// OnAttempt adds a function that runs as each attempt starts, and should be quick. The
+// attempt, with all its hedged copies, runs under the context that f returns. The
+// function that f returns, unless it is nil, is called exactly once with the attempt's
+// outcome, however the attempt ends. A stream that its consumer leaves ends with
+// [context.Canceled].
+func (p Policy) OnAttempt(f func(context.Context, Attempt) (context.Context, func(error))) Policy {
+	check.NotNil("Policy.OnAttempt", "f", f != nil)
+	return p.with(func(r *rules) { r.onAttempt = r.onAttempt.then(f) })
 }
 
 // OnRetry adds a hook that runs before each wait. Hooks run in the order given
 // and may block; the wait starts when they have returned, unless a limit on time
 // is so near that it must include them. Calls and items that share the policy run
-// their hooks concurrently.
+// their hooks concurrently, but one [Each] runs no more than Workers at once.
 func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnRetry", "f", f != nil)
 	return p.with(func(r *rules) { r.onRetry = append(slices.Clip(r.onRetry), f) })
@@ -143,7 +208,7 @@ func (p Policy) OnGiveUp(f func(context.Context, Event)) Policy {
 
 // Event describes a failure to a hook.
 type Event struct {
-	Attempt int           // the attempt that failed, from 1
+	Attempt int           // the attempt that failed, from 1; 0 if a guard refused the first
 	Err     error         // its error; for OnGiveUp, the final error
 	Delay   time.Duration // the wait that follows; 0 for OnGiveUp
 	Elapsed time.Duration // since the first failure

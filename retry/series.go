@@ -10,148 +10,284 @@ import (
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
-// series is a run of failed attempts at one piece of work. It is the one place
-// that decides what follows a failure; the entry points only carry that out.
+// series is the attempts at one piece of work, and the one place that has their life:
+//
+//	admit → begin → (the attempt) → conclude → (hooks) → announced → (a wait) → admit …
+//
+// Its methods return the next step. An entry point does only the parts in brackets.
 type series struct {
-	rules    *rules
-	failures int
+	rules  *rules
+	clock  sched.Scheduler
+	passes *passes // nil if the policy has no guard
+
+	attempts int           // those that have failed
+	charged  int           // those of them that count toward MaxRetries
 	since    time.Duration // the first failure, on the clock of sched.Now
 	previous time.Duration // what the backoff returned last
 	last     error
+
+	kind     kind
+	failed   bool  // since is set
+	excused  bool  // the last attempt used up no retry, so the next needs no token
+	delayed  bool  // the next attempt has had to wait for more than its backoff
+	gaveUp   bool  // the OnGiveUp hooks have had their turn
+	rejected uint8 // attempts in a row that a breaker inside the handler refused
 }
 
-// verdict is what follows a failure: the end, with err, or else a wait.
-type verdict struct {
-	err   error
-	delay time.Duration
-}
-
-// mode says who is waiting for the work.
-type mode bool
+// kind is what a series works for. It decides who waits, and who gives up.
+type kind uint8
 
 const (
-	// forCaller gives up as soon as the deadline or the budget rules out a retry.
-	forCaller mode = false
-	// forItem leaves the deadline to the stream, and queues for the budget itself.
-	forItem mode = true
+	forCall   kind = iota // gives up at an open breaker, an empty budget or a near deadline
+	forStream             // waits for a breaker
+	forItem               // also waits for tokens and evidence, and leaves the deadline to its stream
 )
 
-// start is called before each attempt, and describes it.
-func (s *series) start() Attempt {
-	if s.failures == 0 && s.rules.budget != nil {
-		s.rules.budget.earn()
-	}
-	return Attempt{Number: s.failures + 1, LastErr: s.last}
+// step is what the entry point must do next.
+type step struct {
+	do     action
+	probe  bool          // for attempt: it tests a service that may be down
+	outage bool          // for wait and hold: the cause is a service that may be down
+	inTurn bool          // for hold: other work under the same guards has to wait too
+	delay  time.Duration // how long to wait, or at most to hold
+	since  time.Duration // when the hooks became due, or the outage began
+	err    error         // the final error, if there is to be no other attempt
 }
 
-// decide takes a failure, while ctx lasts, and says what follows.
-func (s *series) decide(ctx context.Context, clock sched.Scheduler, err error, m mode) verdict {
+type action uint8
+
+const (
+	end      action = iota // report err
+	attempt                // call begin, make the attempt, and call conclude
+	announce               // run hooks, and call announced
+	wait                   // let delay pass, and call admit
+	hold                   // the same, but a guard may cut it short by a wake
+)
+
+// forever is the delay of a hold that only a wake can end. Adding it to a time cannot overflow.
+const forever time.Duration = 1 << 62
+
+// admit asks the guards whether an attempt may start.
+func (s *series) admit(ctx context.Context) step {
+	if s.passes == nil && !s.delayed {
+		return step{do: attempt}
+	}
+	return s.ask(ctx, request{})
+}
+
+func (s *series) ask(ctx context.Context, r request) step {
+	left := s.timeLeft()
+	if s.delayed && left < 0 {
+		return s.refuse(ErrExhausted)
+	}
+	r.failed, r.since, r.retry = s.failed, s.since, s.charged > 0 && !s.excused
+	r.endless = s.rules.maxRetries == math.MaxInt
+	if s.kind != forItem {
+		r.deadline, _ = ctx.Deadline()
+	}
+	a := s.passes.admit(r)
+	s.charged = max(s.charged-a.refund, 0)
+	switch {
+	case a.refusal != nil:
+		return s.refuse(a.refusal)
+	case a.hold == 0:
+		return step{do: attempt, probe: a.probe}
+	case left <= 0:
+		return s.refuse(ErrExhausted)
+	}
+	s.delayed = true
+	return step{do: hold, delay: min(a.hold, left), outage: a.outage, inTurn: a.inTurn, since: a.since}
+}
+
+// begin starts the attempt that was admitted, and returns its context.
+func (s *series) begin(ctx context.Context) context.Context {
+	ctx = s.next().in(ctx)
+	s.delayed = false
+	if s.passes != nil {
+		ctx = s.passes.begin(ctx)
+	}
+	return ctx
+}
+
+// next describes the attempt that is about to start, or is running.
+func (s *series) next() Attempt { return Attempt{Number: s.attempts + 1, LastErr: s.last} }
+
+// conclude takes an attempt's outcome, and decides what follows. It runs user code:
+// the policy's predicates and backoff, and the error's own methods.
+func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
+	if err == nil {
+		s.passes.report(outcome{})
+		return step{}
+	}
 	before := s.last
 	s.record(err)
-	var found marks
-	found.read(err, false)
+	o := s.rules.judge(err)
+	if s.kind == forItem && o.refused {
+		return s.standBack(ctx)
+	}
+	o.quiet, o.last, s.rejected = quiet, o.final || s.charged >= s.rules.maxRetries, 0
+	s.excused = s.passes.report(o)
+	if s.excused {
+		return s.retry(ctx, step{delay: s.stretch(o.hint)})
+	}
+	s.charged++
 	switch {
-	case found.misuse:
-		return verdict{err: fault.WithLast(spend(err), before)}
-	case found.panicked || found.permanent || !s.accepts(err):
-		return verdict{err: spend(err)}
-	case s.failures > s.rules.maxRetries:
-		return verdict{err: s.limit(ErrExhausted)}
+	case o.misuse:
+		return s.giveUp(fault.WithLast(spend(o.err), before))
+	case o.final:
+		return s.giveUp(spend(o.err))
+	case o.last:
+		return s.refuse(ErrExhausted)
 	}
-	delay := s.delay(clock, found.hint)
-	if err := s.tooLate(ctx, delay, m); err != nil {
-		return verdict{err: err}
-	}
-	if m == forCaller && s.rules.budget != nil && !s.rules.budget.take() {
-		return verdict{err: s.limit(ErrBudget)}
-	}
-	return verdict{delay: delay}
+	s.previous = s.rules.backoff(backoff.Step{Retry: s.charged, Previous: s.previous, Rand: s.clock.Rand()})
+	return s.retry(ctx, step{delay: max(s.previous, s.stretch(o.hint))})
 }
 
-// confirm looks at the limits on time again, after hooks for v that began at the
-// given time. If the whole wait no longer fits, the time that they took counts
-// toward it; and if that is not enough, the retry is off.
-func (s *series) confirm(ctx context.Context, v verdict, began time.Duration, m mode) (_ verdict, calledOff bool) {
-	if v.err != nil || s.tooLate(ctx, v.delay, m) == nil {
-		return v, false
-	}
-	v.delay = max(v.delay-(sched.Now()-began), 0)
-	if err := s.tooLate(ctx, v.delay, m); err != nil {
-		return verdict{err: err}, true
-	}
-	return v, false
+// standBack is what follows when a breaker inside an item's handler was open. That
+// says nothing about the item, or about the service of its own policy.
+func (s *series) standBack(ctx context.Context) step {
+	s.passes.withdraw()
+	s.excused, s.rejected = true, min(s.rejected+1, 64)
+	delay := defaultCooldown(backoff.Step{Retry: int(s.rejected), Rand: s.clock.Rand()})
+	return s.retry(ctx, step{delay: delay, outage: true})
 }
 
-// cancelled takes the end of ctx, and what the attempt that it interrupted
-// returned, if anything. It returns the last real failure, or nil.
-func (s *series) cancelled(ctx context.Context, late error) error {
-	if late != nil && (isPanic(late) || !fault.Echoes(ctx, late)) {
-		s.record(late)
+// retry returns the wait in st, behind its hooks, unless a limit rules it out.
+func (s *series) retry(ctx context.Context, st step) step {
+	reason := s.tooLate(ctx, st.delay)
+	if reason == nil && !s.excused {
+		reason = s.passes.reserve()
 	}
-	return spend(s.last)
+	if reason != nil {
+		return s.refuse(reason)
+	}
+	st.do = wait
+	if len(s.rules.onRetry) > 0 {
+		st.do, st.since = announce, sched.Now()
+	}
+	return st
 }
 
-func (s *series) record(err error) {
-	if s.failures == 0 {
-		s.since = sched.Now()
+// hooks returns a function that runs the hooks of an announce step. It does not
+// touch the series, so it may run on any goroutine.
+func (s *series) hooks(st step) func(context.Context) error {
+	hooks, event := s.rules.onRetry, Event{Attempt: s.attempts, Err: s.last, Delay: st.delay, Elapsed: s.elapsed()}
+	if st.err != nil {
+		hooks, event.Err = s.rules.onGiveUp, st.err
 	}
-	s.failures++
-	s.last = err
-}
-
-func (s *series) accepts(err error) bool {
-	//nolint:errorlint // Only this policy's own timeout and completion are exempt.
-	if _, timedOut := err.(*timeoutError); timedOut || s.rules.retryOnComplete && err == ErrCompleted {
-		return true
-	}
-	for _, retryable := range s.rules.retryable {
-		if !retryable(err) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *series) delay(clock sched.Scheduler, hint time.Duration) time.Duration {
-	s.previous = s.rules.backoff(backoff.Step{Retry: s.failures, Previous: s.previous, Rand: clock.Rand()})
-	if hint = min(hint, s.rules.maxHint); hint > 0 {
-		hint += min(time.Duration(float64(hint)*clock.Rand()/10), math.MaxInt64-hint)
-	}
-	return max(s.previous, hint)
-}
-
-func (s *series) tooLate(ctx context.Context, delay time.Duration, m mode) error {
-	if s.rules.maxElapsed > 0 && delay > s.rules.maxElapsed-s.elapsed() {
-		return s.limit(ErrExhausted)
-	}
-	if m == forCaller {
-		if deadline, ok := ctx.Deadline(); ok && delay > time.Until(deadline) {
-			return s.limit(context.DeadlineExceeded)
-		}
-	}
-	return nil
-}
-
-func (s *series) limit(reason error) error {
-	return &Error{Attempts: s.failures, Elapsed: s.elapsed(), Reason: reason, Last: s.last}
-}
-
-func (s *series) elapsed() time.Duration { return sched.Now() - s.since }
-
-// announce returns a function that runs the hooks for v, or nil if there are none.
-func (s *series) announce(v verdict) func(context.Context) error {
-	hooks, err := s.rules.onRetry, s.last
-	if v.err != nil {
-		hooks, err = s.rules.onGiveUp, v.err
-	}
-	if len(hooks) == 0 {
-		return nil
-	}
-	event := Event{Attempt: s.failures, Err: err, Delay: v.delay, Elapsed: s.elapsed()}
+	failed := Attempt{Number: max(s.attempts, 1), LastErr: s.last}
 	return func(ctx context.Context) error {
+		ctx = failed.in(ctx)
 		for _, h := range hooks {
 			h(ctx, event)
 		}
 		return nil
 	}
+}
+
+// announced says what follows the hooks of st, given their panic if they had one.
+// If the whole wait no longer fits the limits on time, the time that the hooks took
+// counts toward it; and if that is not enough, the retry is off.
+func (s *series) announced(ctx context.Context, st step, panicked error) step {
+	switch {
+	case st.err != nil && panicked != nil:
+		return step{err: fault.WithLast(panicked, st.err)}
+	case st.err != nil:
+		return step{err: st.err}
+	case panicked != nil:
+		return s.giveUp(panicked)
+	}
+	st.do = wait
+	if s.tooLate(ctx, st.delay) == nil {
+		return st
+	}
+	st.delay = max(st.delay-(sched.Now()-st.since), 0)
+	if reason := s.tooLate(ctx, st.delay); reason != nil {
+		return s.refuse(reason)
+	}
+	return st
+}
+
+// cancelled takes the end of ctx, and what the attempt that it interrupted
+// returned, if anything. It also returns the last real failure, or nil.
+func (s *series) cancelled(ctx context.Context, cause, late error) (_ step, last error) {
+	if late != nil && (isPanic(late) || !fault.Echoes(ctx, late)) {
+		s.record(late)
+	}
+	if s.last == nil {
+		s.passes.withdraw()
+		return step{err: cause}, nil
+	}
+	last = spend(s.last)
+	return s.giveUp(fault.WithLast(cause, last)), last
+}
+
+// fail ends the work with a failure that no attempt returned, such as a panic.
+func (s *series) fail(err error) step {
+	s.record(err)
+	return s.giveUp(err)
+}
+
+// refuse ends the work, which could have been tried again, for the given reason.
+func (s *series) refuse(reason error) step {
+	return s.giveUp(&Error{Attempts: s.attempts, Elapsed: s.elapsed(), Reason: reason, Last: spend(s.last)})
+}
+
+func (s *series) giveUp(err error) step {
+	s.passes.withdraw()
+	st := step{err: err}
+	if len(s.rules.onGiveUp) > 0 && !s.gaveUp {
+		st.do = announce
+	}
+	s.gaveUp = true
+	return st
+}
+
+// reset forgets the failures so far.
+func (s *series) reset() {
+	*s = series{rules: s.rules, clock: s.clock, passes: s.passes, kind: s.kind, gaveUp: s.gaveUp}
+}
+
+func (s *series) record(err error) {
+	if !s.failed {
+		s.failed, s.since = true, sched.Now()
+	}
+	s.attempts++
+	s.last = err
+}
+
+// stretch lengthens a hint at random, by up to a tenth.
+func (s *series) stretch(hint time.Duration) time.Duration {
+	if hint <= 0 {
+		return 0
+	}
+	return hint + min(time.Duration(float64(hint)*s.clock.Rand()/10), math.MaxInt64-hint)
+}
+
+// tooLate returns the reason, if there is one, why no attempt may start after delay.
+func (s *series) tooLate(ctx context.Context, delay time.Duration) error {
+	if s.rules.maxElapsed > 0 && delay > s.timeLeft() {
+		return ErrExhausted
+	}
+	if s.kind != forItem {
+		if deadline, ok := ctx.Deadline(); ok && delay > time.Until(deadline) {
+			return context.DeadlineExceeded
+		}
+	}
+	return nil
+}
+
+// timeLeft is how much longer WithMaxElapsed lets an attempt start.
+func (s *series) timeLeft() time.Duration {
+	if s.rules.maxElapsed == 0 || !s.failed {
+		return forever
+	}
+	return s.rules.maxElapsed - s.elapsed()
+}
+
+func (s *series) elapsed() time.Duration {
+	if !s.failed {
+		return 0
+	}
+	return sched.Now() - s.since
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -196,7 +197,7 @@ func TestLateSuccessCounts(t *testing.T) {
 func TestAttemptTimeoutIsAFailure(t *testing.T) {
 	everyEntry(t, func(r *rig) {
 		p := every(0, 3).WithAttemptTimeout(s).If(func(error) bool { return false })
-		_, err := r.run(p, hang, func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, io.EOF })
+		_, err := r.run(p, hang, func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, os.ErrDeadlineExceeded })
 		assert.Equal(r, at(0, s, 2*s, 3*s), r.starts)
 		assert.Equal(r, 4*s, r.h.Elapsed())
 		assert.ErrorIs(r, err, context.DeadlineExceeded)

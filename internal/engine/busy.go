@@ -15,6 +15,14 @@ func (s *Scope) Close(f func()) {
 	}
 }
 
+// Hold counts work that runs in another scope as one of the goroutines of s, until
+// the jobs that the caller of release goes on to queue have run.
+func (s *Scope) Hold() (release func()) {
+	s.hold()
+	letGo := func() { s.sub.jobs.Push(jobFunc(s.letGo)) }
+	return func() { s.sub.jobs.Push(jobFunc(letGo)) }
+}
+
 // Dismiss ends another subscription, which worked for s, in the way that s ended,
 // and counts it as one of the scope's goroutines. Call ended from its onEnd.
 func (s *Scope) Dismiss(other *Subscription) (ended func()) {

@@ -1,6 +1,9 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 // Retrier decides for a Resubscriber. It hears of an attempt's end when the
 // attempt's goroutines have returned, and may then run user code.
@@ -9,8 +12,9 @@ type Retrier interface {
 	Context() context.Context
 	// Begin calls Subscribe for the next attempt.
 	Begin()
-	// Ended hears how an attempt ended. It calls Again, now or later, or ends the stream.
-	Ended(err error)
+	// Ended hears how an attempt ended. It calls Again, now or later, or ends the
+	// stream. late is what a task of the attempt failed with after that, if anything.
+	Ended(err, late error)
 	// Cancelled hears that the subscription was cancelled. late is the failure of
 	// the attempt that it interrupted, if any. The result is the failure that the
 	// subscription's error should carry.
@@ -28,6 +32,7 @@ type Resubscriber[T any] struct {
 	attempt        *Scope
 	latest         *Scope // the attempt, or the work after it
 	ending         error  // how the attempt ended, until the retrier has heard
+	late           error
 	end, complete  func(error)
 	looping, again bool // run is on the stack, and has to go round once more
 	waiting        bool
@@ -75,9 +80,9 @@ func (r *Resubscriber[T]) End(err error) {
 func (r *Resubscriber[T]) conclude() {
 	r.scope.sub.checkCancelled()
 	if !r.scope.stopped {
-		err := r.ending
-		r.ending = nil
-		r.retrier.Ended(err)
+		err, late := r.ending, r.late
+		r.ending, r.late = nil, nil
+		r.retrier.Ended(err, late)
 	}
 }
 
@@ -145,6 +150,12 @@ func (r *Resubscriber[T]) interrupted(failure error) {
 		r.ending = failure
 	}
 	r.scope.origin.interrupted(failure)
+}
+
+func (r *Resubscriber[T]) outlived(failure error) {
+	if r.attempt.stopped && r.late == nil && !errors.Is(failure, context.Canceled) {
+		r.late = failure
+	}
 }
 
 // Stop implements Stopper.

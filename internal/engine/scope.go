@@ -31,6 +31,8 @@ type origin interface {
 	Context() context.Context
 	// interrupted hears of a failure that the cancellation kept from being reported.
 	interrupted(failure error)
+	// outlived hears of the failure of a task whose scope had stopped for another reason.
+	outlived(failure error)
 }
 
 // Stopper is something that ends with a scope. Stop must not run user code.
@@ -51,6 +53,20 @@ func (s *Scope) Gated() *Scope { return s.adopt(&Scope{gate: &gate{parent: s.gat
 
 // Decoupled returns a child that runs on while s is paused. Only SetPaused pauses it.
 func (s *Scope) Decoupled() *Scope { return s.adopt(&Scope{gate: &gate{}}) }
+
+// WithContext returns a Child whose tasks derive their contexts from ctx.
+func (s *Scope) WithContext(ctx context.Context) *Scope {
+	child := s.Child()
+	child.origin = contextOrigin{s.origin, ctx}
+	return child
+}
+
+type contextOrigin struct {
+	origin
+	ctx context.Context
+}
+
+func (o contextOrigin) Context() context.Context { return o.ctx }
 
 func (s *Scope) adopt(child *Scope) *Scope {
 	child.sub, child.parent, child.origin = s.sub, s, s.origin
@@ -105,9 +121,13 @@ func (s *Scope) Cause() error {
 	return s.sub.cause
 }
 
-// interrupted passes on a failure, if it is one, that s met as it was cancelled.
+// interrupted passes on a failure, if it is one, that s met as it was stopped.
 func (s *Scope) interrupted(err error) {
-	if u := s.sub; err != nil && u.cause != nil && !fault.Echoes(u.ctx, err) {
+	switch u := s.sub; {
+	case err == nil:
+	case u.cause == nil:
+		s.origin.outlived(err)
+	case !fault.Echoes(u.ctx, err):
 		s.origin.interrupted(err)
 	}
 }

@@ -9,7 +9,6 @@ package engine
 // Source is a recipe for a stream: observable.Observable without its methods.
 type Source[T any] struct {
 	start func(*Scope, Sink[T])
-	lane  func(T, *Scope) *Scope
 }
 
 // Sink receives a stream. Next may be called only while the scope is Ready.
@@ -70,20 +69,4 @@ func (src Source[T]) Signal(s *Scope, fired func(error)) {
 		child.Stop()
 		fired(nil)
 	}, fired)
-}
-
-// InLanes returns src with a scope for each value, which lane picks from among
-// children of work. retry.Each, given the result, does a value's work in that
-// scope, so stopping it cuts off those values alone.
-func (src Source[T]) InLanes(lane func(v T, work *Scope) *Scope) Source[T] {
-	src.lane = lane
-	return src
-}
-
-// Lane returns the scope that InLanes gives v, or else work.
-func (src Source[T]) Lane(v T, work *Scope) *Scope {
-	if src.lane == nil {
-		return work
-	}
-	return src.lane(v, work)
 }

@@ -177,6 +177,8 @@ func (u *Subscription) interject(f func()) {
 // interrupted has no use for a failure outside any retry.
 func (u *Subscription) interrupted(error) {}
 
+func (u *Subscription) outlived(error) {}
+
 // blame offers a failure for the error of a cancelled subscription. The first counts.
 func (u *Subscription) blame(failure error) {
 	if u.failure == nil {

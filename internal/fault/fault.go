@@ -75,3 +75,12 @@ func WithLast(err, last error) error {
 type Misuse string
 
 func (m Misuse) Error() string { return string(m) }
+
+// Unrepeatable marks the failure of work that must not be tried again. Unlike
+// retry.Permanent, it says nothing about the cause, which may well be an outage.
+func Unrepeatable(err error) error { return &Once{err} }
+
+// Once is the mark that Unrepeatable makes. It reads and matches like the error inside.
+type Once struct{ error }
+
+func (o *Once) Unwrap() error { return o.error }

@@ -19,6 +19,9 @@ func (l *List[T]) Empty() bool { return l.front == nil }
 // Front returns the oldest member. The list must not be empty.
 func (l *List[T]) Front() T { return l.front.Value }
 
+// Back returns the newest member. The list must not be empty.
+func (l *List[T]) Back() T { return l.back.Value }
+
 // Push adds k, which must be in no list, at the back.
 func (l *List[T]) Push(k *Link[T]) {
 	k.list, k.prev = l, l.back
@@ -50,6 +53,9 @@ func (l *List[T]) All() iter.Seq[T] {
 
 // Linked reports whether k is in a list.
 func (k *Link[T]) Linked() bool { return k.list != nil }
+
+// In reports whether k is in l.
+func (k *Link[T]) In(l *List[T]) bool { return k.list == l }
 
 // Remove takes k out of its list, if it is in one.
 func (k *Link[T]) Remove() {

@@ -11,6 +11,11 @@ type Lender[T any] interface {
 	// Scope returns the scope, a child of work, in which the item's attempts, hooks
 	// and waits run. Stopping that scope cuts off its items alone.
 	Scope(item T, work *engine.Scope) *engine.Scope
+	// Refuse returns the error with which an item must give up before any attempt, or nil.
+	Refuse(item T) error
+	// Succeeded says that an item's batch has spared it. Unlike its Result, that is told
+	// even if the item has been cut off meanwhile.
+	Succeeded(item T)
 	// Left says that an item will give no Result and has no goroutine: it was parked,
 	// it was cut off by its scope, or a stop has left it for the broker to deliver
 	// again. It is not called once the whole of Each has stopped.

@@ -188,3 +188,9 @@ func (s *session[M]) Name(d *delivery[M]) string {
 	}
 	return "message " + d.lease.id
 }
+
+// Refuse implements intake.Lender.
+func (s *session[M]) Refuse(d *delivery[M]) error { return d.unfit }
+
+// Succeeded implements intake.Lender.
+func (s *session[M]) Succeeded(d *delivery[M]) { d.finished.Store(true) }

@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -92,7 +93,15 @@ func (k kit) each(src stream, p retry.Policy, opts retry.EachOptions[int]) strea
 		}
 		return v, nil
 	})
-	return op.Map(results, func(r retry.Result[int, int]) int { return r.Input })
+	return op.Map(results, input[int])
+}
+
+// input passes on a panic that ended only its item, as the suite expects of any other.
+func input[R any](r retry.Result[int, R]) int {
+	if isPanic(r.Err) {
+		panic(r.Err)
+	}
+	return r.Input
 }
 
 var catalogue = []entry{
@@ -181,6 +190,16 @@ var catalogue = []entry{
 	{name: "Each", holds: 4, timed: true, apply: func(k kit, s stream) stream {
 		key := func(v int) string { return strconv.Itoa(k.same(v) % 3) }
 		return k.each(s, k.policy(), retry.EachOptions[int]{Workers: 2, MaxPending: 4, Key: key})
+	}},
+	{name: "EachBatch", holds: 6, timed: true, apply: func(k kit, s stream) stream {
+		opts := retry.EachOptions[int]{Workers: 2, MaxPending: 6}
+		return op.Map(retry.EachBatch(s, k.policy(), opts, 3, 2*k.tick, func(ctx context.Context, batch []int) error {
+			sleep(ctx, k.tick)
+			if i := slices.IndexFunc(batch, func(v int) bool { return v%4 == 0 }); i >= 0 {
+				return retry.BatchError{i: errFlaky}
+			}
+			return map[bool]error{true: retry.Permanent(errFlaky)}[slices.Contains(batch, 3)]
+		}), input[struct{}])
 	}},
 	{name: "Each/budget", holds: 8, timed: true, apply: func(k kit, s stream) stream {
 		return observable.Defer(func() stream {

@@ -1,0 +1,216 @@
+package retry
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// BreakerOptions configures a [Breaker]. The zero value is a good one.
+type BreakerOptions struct {
+	// IsOutage says which errors mean that the service is down. An error that it rejects
+	// needs no evidence, and does not open the breaker. One that it accepts always needs
+	// evidence, with no Patience, even if it is [Permanent]. If IsOutage is nil, the
+	// breaker guesses: any error may mean an outage, except a panic, a Permanent one, or
+	// one that [Policy.If] rejects.
+	IsOutage func(error) bool
+	// Cooldown gives the time between probes; nil means 1 s, doubling to 30 s, with jitter.
+	Cooldown backoff.Strategy
+	// Patience limits the wait for evidence; 0 means 10 minutes. An item gives up without
+	// evidence once it has been failing for that long, and no untried work has started
+	// for as long. That never happens under [Forever].
+	Patience time.Duration
+	// OnChange is called, in order, each time that the breaker opens or closes. It runs
+	// within the work that caused the change, so it should be quick.
+	OnChange func(open bool)
+}
+
+// Breaker tells an outage from a poison message, by whether other work succeeds
+// meanwhile. Share one among all the policies that call one service. It is safe for
+// concurrent use. docs/outages.md has all the rules, and their limits.
+//
+// It opens when 10 different calls or items fail with no success between. While it is
+// open, [Do], [Async] and the HTTP transport fail at once with [ErrOpen], and items and
+// streams wait, without using up their retries. After each cooldown one attempt goes
+// through as a probe, and its success closes the breaker.
+//
+// An item gives up only on evidence: other work must have succeeded between its first
+// failure and its last attempt.
+type Breaker struct {
+	opts BreakerOptions
+	open atomic.Bool // written under mu
+
+	mu        sync.Mutex
+	epoch     uint64        // counts the changes
+	changedAt time.Duration // the last of them
+	streak    *streak       // the failures since the last success; nil if there are none
+	starts    uint64        // numbers the attempts
+	proven    uint64        // the highest number that has succeeded
+	provenAt  time.Duration // when that attempt began
+	untriedAt time.Duration // when untried work last began
+
+	callers, waiters probing
+	held             fifo.List[*trial] // wait for it to close, in order of arrival
+	untried          fifo.List[*trial] // those of them that have made no attempt
+	unproven         fifo.List[*trial] // wait for evidence while it is closed
+	impatient        fifo.List[*trial] // would give up, but for the quitter
+	quitter          *trial            // is giving up without evidence
+	alarm            alarm
+
+	changes    fifo.Ring[change] // not yet announced
+	announcing bool
+}
+
+// failuresToOpen is how many different calls or items must fail in a row.
+const failuresToOpen = 10
+
+var defaultCooldown = backoff.Jitter(backoff.Exponential(time.Second, 30*time.Second), 0.2)
+
+// streak is a run of failures with no success between.
+type streak struct {
+	counted int
+	opened  bool
+}
+
+// probing paces the tries at a service that may be down.
+type probing struct {
+	step  backoff.Step // its Previous is the cooldown that is running
+	due   time.Duration
+	probe *trial // the latest to be let through
+}
+
+// restart begins the next, longer cooldown.
+func (p *probing) restart(cooldown backoff.Strategy, clock sched.Scheduler, now time.Duration) {
+	p.step.Retry++
+	p.step.Rand = clock.Rand()
+	p.step.Previous = min(max(cooldown(p.step), 0), forever/2)
+	p.due = now + p.step.Previous
+}
+
+type change struct {
+	open   bool
+	cause  error
+	logger *slog.Logger
+}
+
+// NewBreaker returns a closed breaker.
+func NewBreaker(opts BreakerOptions) *Breaker {
+	check.AtLeast("retry.NewBreaker", "Patience", opts.Patience, 0)
+	opts.Patience = min(cmp.Or(opts.Patience, 10*time.Minute), forever/2)
+	if opts.Cooldown == nil {
+		opts.Cooldown = defaultCooldown
+	}
+	return &Breaker{opts: opts}
+}
+
+// IsOpen reports whether the breaker takes the service to be down.
+func (b *Breaker) IsOpen() bool { return b.open.Load() }
+
+func (b *Breaker) mayBeOutage(o outcome) bool {
+	if b.opts.IsOutage == nil || o.panicked || o.misuse {
+		return !o.inherent
+	}
+	return b.opts.IsOutage(o.err)
+}
+
+// set opens or closes the breaker, because of what happened to t.
+func (b *Breaker) set(open bool, t *trial, cause error) {
+	b.open.Store(open)
+	b.epoch++
+	b.changedAt, b.streak = sched.Now(), nil
+	b.callers, b.waiters = probing{}, probing{}
+	b.changes.Push(change{open, cause, t.logger})
+	if open {
+		b.callers.restart(b.opts.Cooldown, t.clock, b.changedAt)
+		b.waiters = b.callers
+		for !b.unproven.Empty() {
+			b.held.Push(&b.unproven.Pop().place)
+		}
+		b.sendProbe()
+		return
+	}
+	b.alarm.stop()
+	for !b.held.Empty() {
+		waiter := b.held.Front()
+		waiter.leaveLines()
+		waiter.wake()
+	}
+}
+
+// sendProbe lets one of the waiters through if a cooldown is over, and sets the alarm
+// for the next. It picks what is least like the work that has failed.
+func (b *Breaker) sendProbe() {
+	b.alarm.stop()
+	if b.held.Empty() {
+		return
+	}
+	now, next := sched.Now(), b.held.Front()
+	if !b.untried.Empty() {
+		next = b.untried.Back()
+	}
+	if p := &b.waiters; now >= p.due {
+		// If it cannot start within a cooldown, its place goes to another.
+		p.probe, p.due = next, now+max(p.step.Previous, time.Millisecond)
+		next.leaveLines()
+		next.wake()
+	}
+	if !b.held.Empty() {
+		b.alarm.set(b.held.Front().clock, b.waiters.due-now, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.sendProbe()
+		})
+	}
+}
+
+// prove notes that an attempt has succeeded, and wakes those for whom it is evidence.
+func (b *Breaker) prove(t *trial) {
+	if t.number <= b.proven {
+		return
+	}
+	b.proven, b.provenAt = t.number, t.began
+	if b.unproven.Empty() {
+		return
+	}
+	for _, waiter := range slices.Collect(b.unproven.All()) {
+		if waiter.failedAt < b.proven {
+			waiter.leaveLines()
+			waiter.wake()
+		}
+	}
+}
+
+// announce tells OnChange and the loggers of the changes, in order and outside the lock.
+func (b *Breaker) announce() {
+	for {
+		b.mu.Lock()
+		if b.announcing || b.changes.Len() == 0 {
+			b.mu.Unlock()
+			return
+		}
+		b.announcing = true
+		c := b.changes.Pop()
+		b.mu.Unlock()
+		b.tell(c)
+	}
+}
+
+func (b *Breaker) tell(c change) {
+	defer func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.announcing = false
+	}()
+	logChange(c.logger, c.open, "the breaker has opened", "the breaker has closed", c.cause)
+	if b.opts.OnChange != nil {
+		b.opts.OnChange(c.open)
+	}
+}

@@ -1,0 +1,126 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// hedged calls task on this goroutine, and its copies on their timers' goroutines.
+// It returns when all have.
+func hedged[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, err error) {
+	if s.rules.hedges == 0 {
+		return task(ctx)
+	}
+	h := &hedge[T]{rules: s.rules, clock: s.clock, passes: s.passes, task: task, running: 1, left: s.rules.hedges, idle: make(chan struct{})}
+	h.ctx, h.cancel = context.WithCancel(ctx)
+	h.mu.Lock()
+	h.timer = h.clock.AfterFunc(h.rules.hedgeAfter, h.startCopy)
+	h.mu.Unlock()
+	defer func() {
+		<-h.idle
+		value, err = h.value, h.err
+	}()
+	h.run(h.ctx, nil)
+	return value, err
+}
+
+// hedge is one attempt at a task, with its copies.
+type hedge[T any] struct {
+	rules  *rules
+	clock  sched.Scheduler
+	passes *passes
+	task   func(context.Context) (T, error)
+	ctx    context.Context
+	cancel context.CancelFunc
+	idle   chan struct{}
+
+	mu            sync.Mutex
+	timer         sched.Timer
+	running, left int
+	decided       bool
+	value         T
+	err           error
+}
+
+// admitCopy asks the guards for one more copy, and returns its standing with them.
+func (r *rules) admitCopy(attempt *passes) (_ *passes, ok bool) {
+	if attempt == nil {
+		return nil, true
+	}
+	ps := r.join(attempt.visitor)
+	if a := ps.admit(request{retry: true, copy: true}); a.refusal != nil || a.hold > 0 {
+		ps.leave()
+		return nil, false
+	}
+	return ps, true
+}
+
+func (h *hedge[T]) startCopy() {
+	h.mu.Lock()
+	var ps *passes
+	start := h.ctx.Err() == nil
+	if start {
+		h.left--
+		if h.left > 0 {
+			h.timer.Reset(h.rules.hedgeAfter)
+		}
+		ps, start = h.rules.admitCopy(h.passes)
+	}
+	if start {
+		h.running++
+	}
+	h.mu.Unlock()
+	if start {
+		h.run(ps.begin(h.ctx), ps)
+	}
+}
+
+func (h *hedge[T]) run(ctx context.Context, ps *passes) {
+	var value T
+	var o outcome
+	ticket, returned := h.clock.Ticket(), false
+	defer func() {
+		if !returned {
+			o = outcome{err: fault.Recovered(recover()), final: true, panicked: true}
+		}
+		h.clock.Rejoin(ticket)
+		ps.report(o)
+		ps.leave()
+		h.finish(value, o)
+	}()
+	value, err := h.task(ctx)
+	switch _, partly := errors.AsType[BatchError](err); {
+	case err == nil || partly:
+		o = outcome{err: err, final: true}
+	case h.ctx.Err() != nil && echoesTimeout(err):
+		o = outcome{err: err}
+	default:
+		o = h.rules.judge(err)
+	}
+	returned = true
+}
+
+// finish takes a copy's outcome. A success stands even if it comes while a failure
+// is cancelling the others, since the work is then done; and a panic is never hidden.
+func (h *hedge[T]) finish(value T, o outcome) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.decided || o.err == nil && h.err != nil && !isPanic(h.err) || o.panicked && !isPanic(h.err) {
+		if o.final || h.err == nil || !echoesTimeout(o.err) {
+			h.value, h.err = value, o.err
+		}
+		h.decided = o.final
+	}
+	h.running--
+	if h.decided || h.running == 0 {
+		h.timer.Stop()
+		h.cancel()
+	}
+	if h.running == 0 {
+		close(h.idle)
+	}
+}

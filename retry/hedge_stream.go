@@ -1,0 +1,83 @@
+package retry
+
+import (
+	"github.com/rebound-go/rebound/internal/engine"
+)
+
+// streamHedge is one attempt at a stream, with its copies. It follows the first of
+// them to give a value or to complete.
+type streamHedge[T any] struct {
+	series *series
+	scope  *engine.Scope
+	in     engine.Source[T]
+	out    engine.Sink[T]
+	timer  *engine.Timer
+
+	copies        []*engine.Scope // nil once one has won
+	running, left int
+}
+
+func hedgedSource[T any](s *series, in engine.Source[T]) engine.Source[T] {
+	return engine.New(func(scope *engine.Scope, out engine.Sink[T]) {
+		h := &streamHedge[T]{series: s, scope: scope, in: in, out: out, left: s.rules.hedges}
+		h.timer = scope.NewTimer(h.startCopy)
+		h.subscribe(scope.Child(), nil)
+		if h.copies != nil {
+			h.timer.Set(s.rules.hedgeAfter)
+		}
+	})
+}
+
+func (h *streamHedge[T]) startCopy() {
+	h.left--
+	if h.left > 0 {
+		h.timer.Set(h.series.rules.hedgeAfter)
+	}
+	if !h.scope.Ready() || h.scope.Drains(engine.Live) {
+		return // The attempt is not slow: it is paused, or about to end.
+	}
+	ps, ok := h.series.rules.admitCopy(h.series.passes)
+	if !ok {
+		return
+	}
+	scope := h.scope.WithContext(ps.begin(h.scope.Context()))
+	mine := scope.Child()
+	mine.OnStop(func() { scope.Close(ps.leave) })
+	h.subscribe(mine, ps)
+}
+
+func (h *streamHedge[T]) subscribe(mine *engine.Scope, ps *passes) {
+	h.copies = append(h.copies, mine)
+	h.running++
+	h.in.Attach(mine, func(v T) {
+		if h.copies != nil {
+			h.follow(mine)
+		}
+		h.out.Next(v)
+	}, func(err error) {
+		h.running--
+		if h.copies == nil || h.running == 0 || h.decides(err, ps) {
+			h.out.End(err)
+		}
+	})
+}
+
+// decides reports whether the end of one copy is that of the attempt, while others run.
+func (h *streamHedge[T]) decides(err error, ps *passes) bool {
+	if err == nil {
+		return !h.scope.Drains(engine.Live) // In a drain, another may yet deliver a value.
+	}
+	o := h.series.rules.judge(err)
+	ps.report(o)
+	return o.final
+}
+
+func (h *streamHedge[T]) follow(winner *engine.Scope) {
+	h.timer.Stop()
+	for _, rival := range h.copies {
+		if rival != winner {
+			rival.Stop()
+		}
+	}
+	h.copies = nil
+}

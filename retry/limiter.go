@@ -1,0 +1,228 @@
+package retry
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// LimiterOptions configures a [Limiter].
+type LimiterOptions struct {
+	PerSecond  float64 // attempts started each second; 0 means no limit
+	Burst      int     // attempts that may start together after a rest; 0 means 1
+	Concurrent int     // attempts running at once; 0 means no limit
+}
+
+// Limiter keeps the attempts at a service within a rate and a number at once. Share
+// one among all the policies that call the service. It is safe for concurrent use.
+//
+// It admits every attempt, first or not, in order of arrival. The wait holds no
+// worker, and does not count toward the attempt's timeout. A call whose turn would
+// come after its context's deadline fails at once. When an attempt fails with an
+// [After] hint, the whole limiter holds until then.
+//
+// A call inside an attempt that the same limiter admitted needs no second place under
+// Concurrent. The first such call uses the attempt's turn, and the others take their own.
+type Limiter struct {
+	interval   time.Duration // between turns
+	burst      int
+	concurrent int
+
+	mu        sync.Mutex
+	used      bool
+	seen      time.Duration // the latest time that it has read
+	rested    time.Duration // from then on, the whole burst is there
+	heldUntil time.Duration
+	running   int
+	arrivals  uint64
+	waiting   int
+	// Calls from inside an attempt line up apart. Behind those that wait for that
+	// attempt's place, they would wait for ever.
+	line, nested fifo.List[*turn]
+	alarm        alarm
+}
+
+// timerSlack is how late a timer may fire without slowing the rate.
+const timerSlack = 2 * time.Millisecond
+
+// NewLimiter returns a limiter that has its whole burst.
+func NewLimiter(opts LimiterOptions) *Limiter {
+	check.AtLeast("retry.NewLimiter", "PerSecond", opts.PerSecond, 0)
+	check.AtLeast("retry.NewLimiter", "Burst", opts.Burst, 0)
+	check.AtLeast("retry.NewLimiter", "Concurrent", opts.Concurrent, 0)
+	l := &Limiter{burst: cmp.Or(opts.Burst, 1), concurrent: cmp.Or(opts.Concurrent, math.MaxInt)}
+	if opts.PerSecond > 0 {
+		l.interval = time.Duration(min(math.Round(float64(time.Second)/opts.PerSecond), float64(forever/4)))
+	}
+	return l
+}
+
+// now reads the clock. It goes back when a limiter passes from one test's virtual
+// time to another's, and the limiter then starts afresh.
+func (l *Limiter) now() time.Duration {
+	now := sched.Now()
+	if !l.used || now < l.seen {
+		l.used, l.rested, l.heldUntil = true, now, now
+	}
+	l.seen = now
+	return now
+}
+
+// waitBehind returns how long from now the rate and a hint make the attempt wait
+// that has some others ahead of it.
+func (l *Limiter) waitBehind(ahead int, now time.Duration) time.Duration {
+	debt := max(l.rested, l.heldUntil) - now
+	paced := float64(max(debt, 0)) + float64(ahead-l.burst+1)*float64(l.interval)
+	return max(time.Duration(min(max(paced, 0), float64(forever))), l.heldUntil-now)
+}
+
+// first returns the waiter whose turn is next, unless all wait for a place.
+func (l *Limiter) first() *turn {
+	outer := !l.line.Empty() && l.running < l.concurrent
+	switch {
+	case !l.nested.Empty() && (!outer || l.nested.Front().arrival < l.line.Front().arrival):
+		return l.nested.Front()
+	case outer:
+		return l.line.Front()
+	}
+	return nil
+}
+
+// callNext wakes the first waiter when its turn has come. The turn is counted only
+// once that waiter takes it, so turns cannot pile up behind a stall.
+func (l *Limiter) callNext() {
+	l.alarm.stop()
+	next := l.first()
+	if next == nil {
+		return
+	}
+	if delay := l.waitBehind(0, l.now()); delay > 0 {
+		l.alarm.set(next.clock, delay, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.callNext()
+		})
+	} else {
+		next.wake()
+	}
+}
+
+// turn is the pass of a Limiter.
+type turn struct {
+	*visitor
+	limiter        *Limiter
+	outer, attempt *admitted
+	arrival        uint64
+	place          fifo.Link[*turn]
+	isNested       bool
+	hasPlace       bool // it counts toward Concurrent
+}
+
+func (l *Limiter) join(v *visitor) pass {
+	t := &turn{visitor: v, limiter: l, outer: enclosing(v.ctx, l)}
+	t.place.Value = t
+	return t
+}
+
+func (t *turn) admit(r request) admission {
+	l := t.limiter
+	if r.rider || !r.copy && t.outer.running() && !t.outer.lent.Swap(true) {
+		return admission{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, waited, ahead := l.now(), t.place.Linked(), 0
+	if !waited {
+		ahead = l.waiting
+		t.lineUp(r)
+	}
+	first := l.first() == t
+	if first && l.waitBehind(0, now) == 0 {
+		t.take(now, waited)
+		return admission{}
+	}
+	if !r.deadline.IsZero() && l.waitBehind(ahead, now) > time.Until(r.deadline) {
+		return admission{refusal: context.DeadlineExceeded}
+	}
+	if first {
+		l.callNext()
+	}
+	return admission{hold: forever, inTurn: true}
+}
+
+func (t *turn) lineUp(r request) {
+	l := t.limiter
+	l.arrivals++
+	l.waiting++
+	t.arrival, t.isNested = l.arrivals, t.outer.running() && !r.copy
+	if t.isNested {
+		l.nested.Push(&t.place)
+	} else {
+		l.line.Push(&t.place)
+	}
+}
+
+func (t *turn) take(now time.Duration, waited bool) {
+	l := t.limiter
+	from := max(l.rested, l.heldUntil)
+	if !waited || l.concurrent < math.MaxInt || now-from > timerSlack {
+		from = max(from, now)
+	}
+	l.rested = min(from+l.interval, now+forever)
+	t.place.Remove()
+	l.waiting--
+	if !t.isNested {
+		t.hasPlace = true
+		l.running++
+	}
+	l.callNext()
+}
+
+func (t *turn) begin(ctx context.Context) context.Context {
+	if !t.hasPlace {
+		return ctx
+	}
+	t.attempt = &admitted{Context: ctx, by: t.limiter}
+	return t.attempt
+}
+
+func (t *turn) report(o outcome) bool {
+	if !o.ongoing {
+		t.release(o.hint)
+	}
+	return false
+}
+
+func (t *turn) reserve() error { return nil }
+
+func (t *turn) withdraw(bool) { t.release(0) }
+
+// release gives up the place in line or under Concurrent, and holds the limiter for hint.
+func (t *turn) release(hint time.Duration) {
+	l := t.limiter
+	t.attempt.end()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changed := t.hasPlace || l.first() == t || hint > 0
+	if hint > 0 {
+		now := l.now()
+		l.heldUntil = max(l.heldUntil, now+min(hint, forever/2))
+	}
+	if t.hasPlace {
+		t.hasPlace = false
+		l.running--
+	}
+	if t.place.Linked() {
+		t.place.Remove()
+		l.waiting--
+	}
+	if changed {
+		l.callNext()
+	}
+}

@@ -44,6 +44,16 @@ func TestRetryingClient(t *testing.T) {
 	assertClientRetries(t, client)
 }
 
+func TestGuardedClient(t *testing.T) {
+	policy := retry.MaxRetries(3).
+		WithBreaker(retry.NewBreaker(retry.BreakerOptions{})).
+		WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 50})).
+		WithHedge(200*time.Millisecond, 1)
+	client := &http.Client{Transport: httpretry.NewTransport(nil, policy)}
+
+	assertClientRetries(t, client)
+}
+
 func fetchAll(ctx context.Context, p retry.Policy, url string) ([]byte, error) {
 	return retry.Do(ctx, p, func(ctx context.Context) ([]byte, error) {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)

@@ -68,10 +68,13 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 	x.mu.Lock()
 	x.replies = append(x.replies, c)
 	x.mu.Unlock()
-	if c.failure != nil && !x.canRepeatAfterReply() {
+	switch {
+	case c.failure == nil:
 		return c.reply, nil
+	case !x.canRepeatAfterReply():
+		return nil, fault.Unrepeatable(c.failure)
 	}
-	return c.reply, c.failure
+	return nil, c.failure
 }
 
 // markError tells the policy what may follow a request that got no reply.
@@ -80,17 +83,24 @@ func (x *exchange) markError(err error, conn *connectionWatch) error {
 	case isHopeless(err) || conn.refused.Load() || x.upload.isBroken():
 		return retry.Permanent(err)
 	case !x.upload.canResend() || !x.idempotent && mayHaveArrived(err, conn):
-		return retry.Permanent(err)
+		return fault.Unrepeatable(err)
 	}
 	return err
 }
 
 func (x *exchange) canRepeatAfterReply() bool {
-	// A stream that is unread now is about to be read, unless it waits for leave.
+	// A stream that is unread now is about to be read, unless it waits for "100 Continue".
 	if lent, ok := x.upload.(*lentUpload); ok && lent.seeker == nil && x.req.Header.Get("Expect") == "" {
 		return false
 	}
 	return x.idempotent && x.upload.canResend()
+}
+
+// canHedge reports whether copies of the request can be under way together. They
+// would share a lent body, or a trailer that the body fills in.
+func (x *exchange) canHedge() bool {
+	_, lent := x.upload.(*lentUpload)
+	return x.idempotent && !lent && len(x.req.Trailer) == 0
 }
 
 // drainReplies runs before each wait, when no attempt is running.

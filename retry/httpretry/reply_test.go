@@ -42,6 +42,15 @@ func (b *pausingBody) Close() error {
 	return nil
 }
 
+func (b *pausingBody) isClosed() bool {
+	select {
+	case <-b.closed:
+		return true
+	default:
+		return false
+	}
+}
+
 func unavailable(body io.ReadCloser) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: body}, nil
 }

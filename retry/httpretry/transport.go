@@ -21,7 +21,12 @@ import (
 // When p gives up after a reply, the caller gets that reply, body and all. If the
 // context has ended, or the last attempt got no reply, the caller gets an error.
 // A reply that is discarded is drained before the wait, for up to 64 KiB and
-// 100 ms, so that its connection can be used again.
+// 100 ms, so that its connection can be used again. If it was too long for that
+// and p gives up after the wait, the caller gets an error in its place.
+//
+// A failure that may pass counts for p's breaker and limiter even if the request
+// cannot be repeated. A request is hedged only if it is safe to repeat, has no
+// trailer, and has no body or a GetBody.
 //
 // The attempt timeout ends with the reply's headers. What happens while the
 // caller reads the body is not retried; for that, read it inside [retry.Do].
@@ -29,12 +34,14 @@ func NewTransport(base http.RoundTripper, p retry.Policy) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
 	}
-	return &transport{base, p.OnRetry(drainReplies)}
+	p = p.OnRetry(drainReplies)
+	return &transport{base: base, policy: p, unhedged: p.WithHedge(0, 0)}
 }
 
 type transport struct {
-	base   http.RoundTripper
-	policy retry.Policy
+	base     http.RoundTripper
+	policy   retry.Policy
+	unhedged retry.Policy
 }
 
 // CloseIdleConnections is found by http.Client's method of that name.
@@ -50,7 +57,11 @@ func (t *transport) RoundTrip(req *http.Request) (reply *http.Response, err erro
 		x.closeReplies(func(c *call) bool { return c.reply != reply })
 		x.upload.finish()
 	}()
-	reply, err = retry.Do(x, t.policy, x.attempt)
+	policy := t.unhedged
+	if x.canHedge() {
+		policy = t.policy
+	}
+	reply, err = retry.Do(x, policy, x.attempt)
 	if err != nil {
 		reply = x.replyBehind(err)
 	}

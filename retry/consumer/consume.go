@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
@@ -26,10 +27,6 @@ func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M],
 	c := newConfig("consumer.Consume", src, opts)
 	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], R]] {
 		return retry.Each(s.deliveries(), p, s.options(), func(ctx context.Context, d *delivery[M]) (R, error) {
-			if d.unfit != nil {
-				var none R
-				return none, retry.Permanent(d.unfit)
-			}
 			if s.queue != nil {
 				s.queue.enter(d)
 				defer s.queue.leave(d)
@@ -39,6 +36,34 @@ func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M],
 				d.finished.Store(true)
 			}
 			return value, err
+		})
+	})
+}
+
+// ConsumeBatch is [retry.EachBatch] over a broker, with the promise of [Consume]. Each
+// message is finished by itself. A batch holds at most one message of each key, so on a
+// [Log], Key defaults to the message's own, and messages without one have no order.
+//
+// A batch starts without waiting to fill once the consumer, or any of its partitions,
+// is at a limit. If a partition is revoked while a batch has one of its messages, the
+// call is cancelled, and the other messages run again without blame.
+func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M], size int, maxWait time.Duration, handle func(context.Context, []M) error) observable.Observable[retry.Result[M, struct{}]] {
+	check.AtLeast("consumer.ConsumeBatch", "size", size, 1)
+	check.AtLeast("consumer.ConsumeBatch", "maxWait", maxWait, 0)
+	check.NotNil("consumer.ConsumeBatch", "handle", handle != nil)
+	c := newConfig("consumer.ConsumeBatch", src, opts)
+	c.batch = size
+	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], struct{}]] {
+		return retry.EachBatch(s.deliveries(), p, s.options(), size, maxWait, func(ctx context.Context, batch []*delivery[M]) error {
+			messages := make([]M, len(batch))
+			for i, d := range batch {
+				messages[i] = d.lend(&s.traits)
+			}
+			if s.queue != nil {
+				s.queue.enter(batch...)
+				defer s.queue.leave(batch...)
+			}
+			return handle(ctx, messages)
 		})
 	})
 }

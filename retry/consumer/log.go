@@ -29,7 +29,6 @@ type logLink[M any] struct {
 	released []*delivery[M] // they have left Each, and still count as pending
 	spares   []*delivery[M]
 	topUp    *engine.Timer // counts out a stride that is slow to fill
-	sweeper  *engine.Timer
 	probes   int
 }
 
@@ -78,14 +77,14 @@ func (l *logLink[M]) take() bool {
 	backlog, full := l.fill()
 	l.s.borrower.SetBacklog(backlog)
 	l.s.borrower.SetFull(full)
-	if l.log.Clone != nil && !l.sweeper.Pending() && backlog+len(l.taken) > 0 {
-		l.sweeper.Set(sweepInterval)
+	if len(l.taken) > 0 {
+		l.sweepSoon()
 	}
 	return len(l.taken) > 0
 }
 
-// fill is the part of take that needs the lock. full says that every partition with
-// messages is at a limit, and has none for Each.
+// fill is the part of take that needs the lock. full says that a partition is at a
+// limit, and none has more for Each.
 func (l *logLink[M]) fill() (backlog int, full bool) {
 	l.taken, l.fed = l.taken[:0], 0
 	l.mu.Lock()
@@ -94,7 +93,7 @@ func (l *logLink[M]) fill() (backlog int, full bool) {
 	for len(l.taken) == 0 && !l.ready.Empty() {
 		l.takeFrom(l.ready.Pop())
 	}
-	return l.backlog, len(l.taken) == 0 && l.full > 0 && l.full == l.holding
+	return l.backlog - l.early, len(l.taken) == 0 && l.full > 0
 }
 
 func (l *logLink[M]) takeFrom(p *Partition[M]) {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
@@ -13,18 +14,19 @@ import (
 // Member is one subscription's place in the group of a [Log]. It is safe for
 // concurrent use, and only AwaitRoom and Revoke block.
 type Member[M any] struct {
-	log    Log[M]
-	s      *session[M]
-	size   func(M) int
-	window int // the most that a partition of fresh messages has in Each
+	log     Log[M]
+	s       *session[M]
+	size    func(M) int
+	sweeper *engine.Timer // touched only on the subscription's queue
+	window  int           // the most that a partition of fresh messages has in Each
 
 	mu         sync.Mutex
 	partitions []*Partition[M]
 	ready      fifo.List[*Partition[M]] // those with a backlog and room in Each, in turn
 	backlog    int                      // messages that Each has not seen
 	bytes      int                      // of all that is held
-	holding    int                      // partitions that hold a message that is due
-	full       int                      // those of them that are at a limit
+	early      int                      // those of them that wait in a partition whose front is not due
+	full       int                      // partitions that are at a limit
 	awoken     bool                     // the feed will look at ready
 	waiters    []chan struct{}          // calls of AwaitRoom, for a token when a partition gets room
 	sweeps     sweeps

@@ -23,6 +23,7 @@ func newConfig[M any](fn string, src Source[M], opts retry.EachOptions[M]) confi
 	check.That(src.queue != nil || src.log != nil, fn, "src is the zero Source")
 	opts.MaxPending = intake.Limit(fn, opts.Workers, opts.MaxPending)
 	opts.MaxBytes = intake.ByteLimit(fn, opts.MaxBytes)
+	check.AtLeast(fn, "ParkAfter", opts.ParkAfter, 0)
 	opts.Workers = cmp.Or(opts.Workers, 1)
 	return config[M]{source: src, opts: opts}
 }
@@ -48,6 +49,15 @@ func (s *session[M]) options() retry.EachOptions[*delivery[M]] {
 	opts := retry.EachOptions[*delivery[M]]{
 		Workers: s.opts.Workers, MaxPending: math.MaxInt, MaxBytes: math.MaxInt, Stop: s.opts.Stop,
 		Key: onMessage(s, s.opts.Key), Size: onMessage(s, s.opts.Size), DeadLetter: s.deadLetter,
+		PolicyFor: onMessage(s, s.opts.PolicyFor), ParkAfter: s.opts.ParkAfter, Monitor: s.opts.Monitor,
+	}
+	if s.opts.Context != nil {
+		opts.Context = func(ctx context.Context, d *delivery[M]) context.Context {
+			return s.opts.Context(ctx, d.original(&s.traits))
+		}
+	}
+	if s.opts.Parking != nil {
+		opts.Parking = parking[M]{s}
 	}
 	if opts.Key == nil && s.source.log != nil {
 		opts.Key = s.defaultKey
@@ -91,6 +101,23 @@ func (s *session[M]) deadLetter(ctx context.Context, d *delivery[M], failure err
 	}
 	d.finished.Store(true)
 	return nil
+}
+
+// parking is the user's Parking, for deliveries.
+type parking[M any] struct{ s *session[M] }
+
+func (p parking[M]) Park(ctx context.Context, d *delivery[M], progress retry.Progress) error {
+	s := p.s
+	err := s.opts.Parking.Park(s.troubles.in(ctx), d.copy(&s.traits), progress)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Name(d), err)
+	}
+	d.finished.Store(true)
+	return nil
+}
+
+func (p parking[M]) Progress(d *delivery[M]) retry.Progress {
+	return p.s.opts.Parking.Progress(d.original(&p.s.traits))
 }
 
 // unacknowledged ends a consumer that has nowhere to put a message that gave up.

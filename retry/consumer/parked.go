@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rebound-go/rebound/retry"
 )
 
 const parkedPrefix = "Rebound-Parked-"
@@ -14,12 +16,7 @@ const parkedPrefix = "Rebound-Parked-"
 // parked messages, which docs/brokers.md describes.
 type Parked struct {
 	Origin   Origin
-	Progress struct {
-		Attempts int
-		Since    time.Time
-		Due      time.Time
-		Previous time.Duration
-	}
+	Progress retry.Progress
 }
 
 // Headers returns the headers to add to the message, once those that
@@ -52,10 +49,9 @@ func ReadParked(header func(key string) string) (Parked, error) {
 	r := headerReader{get: header, prefix: parkedPrefix}
 	r.refuseOtherFormats()
 	r.require("Format", "Origin", "Attempts", "Due", "Previous")
-	p := Parked{Origin: r.origin()}
-	p.Progress.Attempts = int(r.number("Attempts"))
-	p.Progress.Since, p.Progress.Due = r.time("Since"), r.time("Due")
-	p.Progress.Previous = time.Duration(r.number("Previous"))
+	p := Parked{Origin: r.origin(), Progress: retry.Progress{
+		Attempts: int(r.number("Attempts")), Since: r.time("Since"), Due: r.time("Due"), Previous: time.Duration(r.number("Previous")),
+	}}
 	if r.err != nil {
 		return Parked{Origin: p.Origin}, fmt.Errorf("the parked message cannot be read: %w", r.err)
 	}

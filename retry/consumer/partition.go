@@ -37,7 +37,10 @@ type Partition[M any] struct {
 	revoked, paused bool
 	early           bool // the front of the backlog is not yet due
 	probing         bool // one more message may be taken beyond the limits
-	holding, full   bool // as the member has counted it
+
+	// As the member has counted them.
+	full    bool
+	waiting int // messages in the backlog, if it is early
 }
 
 // run is what is left of the messages of one Add.
@@ -149,25 +152,26 @@ func (p *Partition[M]) review() {
 	if !full && !p.early {
 		p.pause(false)
 	}
-	holding := p.pendingCount > 0 || p.backlogCount > 0 && !p.early
-	p.count(holding, holding && full)
+	if p.early {
+		p.count(false, p.backlogCount)
+	} else {
+		p.count(full, 0)
+	}
 	if p.backlogCount > 0 && !p.early && (p.pendingCount < p.window || p.probing) && !p.turn.Linked() {
 		m.ready.Push(&p.turn)
 	}
 }
 
-// count keeps the member's tallies of partitions.
-func (p *Partition[M]) count(holding, full bool) {
-	p.member.holding += oneIf(holding) - oneIf(p.holding)
-	p.member.full += oneIf(full) - oneIf(p.full)
-	p.holding, p.full = holding, full
-}
-
-func oneIf(b bool) int {
-	if b {
-		return 1
+// count keeps the member's tallies.
+func (p *Partition[M]) count(full bool, waiting int) {
+	m := p.member
+	if full && !p.full {
+		m.full++
+	} else if p.full && !full {
+		m.full--
 	}
-	return 0
+	m.early += waiting - p.waiting
+	p.full, p.waiting = full, waiting
 }
 
 // take moves the front of the backlog to the pending messages, as d.
@@ -203,7 +207,7 @@ func (p *Partition[M]) revoke() {
 	m.bytes -= p.bytes
 	p.backlog, p.backlogCount = fifo.Ring[*run[M]]{}, 0
 	p.turn.Remove()
-	p.count(false, false)
+	p.count(false, 0)
 	p.pause(false)
 	m.s.scope.Send(p.close)
 }
@@ -235,6 +239,7 @@ func (p *Partition[M]) awaitDue() {
 			p.timer = m.s.feed.NewTimer(p.awaitDue)
 		}
 		p.timer.Set(wait)
+		m.sweepSoon()
 		return
 	}
 	p.early = false

@@ -79,7 +79,8 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 func (q *queue[M]) start() {
 	s := q.s
 	s.queue, s.traits = q, traits[M]{name: q.Name}
-	q.pace.since = sched.Now()
+	q.pace.since, q.pace.timer = sched.Now(), s.feed.NewTimer(s.pump.Wake)
+	q.guard.timer = s.feed.NewTimer(s.pump.Wake)
 	q.guard.singly = q.Deliveries != nil
 	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive}}
 	if q.ReceiveParked != nil {

@@ -97,6 +97,7 @@ type pace struct {
 	started atomic.Int64 // attempts so far
 	sated   atomic.Bool  // nothing is being asked for, until another attempt starts
 
+	timer *engine.Timer // looks again, since messages also leave the workers' line unseen
 	since time.Duration // when the current period began
 	mark  int64         // started, at that time
 	last  int64         // attempts for each horizon, in the period before
@@ -111,15 +112,20 @@ func (q *queue[M]) appetite(backlog int) int {
 	}
 	wanted := q.s.opts.Workers*max(q.s.batch, 1) + int(max(p.last, started-p.mark)) - q.s.borrower.Runnable() - backlog
 	p.sated.Store(wanted <= 0)
+	if wanted <= 0 && !p.timer.Pending() {
+		p.timer.Set(time.Second)
+	}
 	return wanted
 }
 
-// enter notes that a message has reached the handler, on the handler's goroutine.
-func (q *queue[M]) enter(d *delivery[M]) {
-	q.pace.started.Add(1)
+// enter notes that messages have reached the handler, on the handler's goroutine.
+func (q *queue[M]) enter(call ...*delivery[M]) {
+	q.pace.started.Add(int64(len(call)))
 	q.guard.running.Add(1)
-	if d.lease.suspect {
-		q.guard.entered.Store(d)
+	for _, d := range call {
+		if d.lease.suspect {
+			q.guard.entered.Store(d)
+		}
 	}
 	if q.pace.sated.Load() && q.pace.sated.Swap(false) {
 		q.s.feed.Send(q.s.pump.Wake)
@@ -127,9 +133,11 @@ func (q *queue[M]) enter(d *delivery[M]) {
 }
 
 // leave notes that the handler has returned.
-func (q *queue[M]) leave(d *delivery[M]) {
+func (q *queue[M]) leave(call ...*delivery[M]) {
 	q.guard.running.Add(-1)
-	if d.lease.suspect && !d.finished.Load() {
-		q.s.feed.Send(func() { q.cleared(d) })
+	for _, d := range call {
+		if d.lease.suspect && !d.finished.Load() {
+			q.s.feed.Send(func() { q.cleared(d) })
+		}
 	}
 }

@@ -82,6 +82,7 @@ func (s *session[M]) deliveries() observable.Observable[*delivery[M]] {
 		// What Each has not seen at a drain stays with the broker.
 		s.feed.OnDrain(func() {
 			s.feed.Stop()
+			s.borrower.SetBacklog(0)
 			out.End(nil)
 		})
 		s.feed.WhenReady(s.open)

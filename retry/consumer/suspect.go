@@ -116,9 +116,6 @@ func sheddable[M any](d *delivery[M]) bool {
 // came behind the suspect, and has the feed look again soon.
 func (q *queue[M]) isolate() {
 	g := &q.guard
-	if g.timer == nil {
-		g.timer = q.s.feed.NewTimer(q.s.pump.Wake)
-	}
 	receiving := false
 	for _, r := range q.receivers {
 		if r.busy() {
@@ -134,6 +131,8 @@ func (q *queue[M]) isolate() {
 	case g.entered.Load() == g.alone || g.alone.unfit != nil && q.lent == 1:
 	case waited < startTime:
 		g.timer.Set(startTime - waited)
+	case q.s.borrower.Runnable() > 0:
+		g.timer.Set(startTime) // It may only be waiting for a limiter.
 	default:
 		q.cleared(g.alone)
 	}

@@ -14,6 +14,12 @@ type sweeps struct {
 	old   int // bytes added before that, whose fetches may still be alive
 }
 
+func (m *Member[M]) sweepSoon() {
+	if m.log.Clone != nil && !m.sweeper.Pending() {
+		m.sweeper.Set(sweepInterval)
+	}
+}
+
 func (l *logLink[M]) sweep() {
 	l.spares = nil // What Save put in them points into old fetches too.
 	l.mu.Lock()
@@ -25,7 +31,7 @@ func (l *logLink[M]) sweep() {
 		l.sweeps.old = 0
 	}
 	l.sweeps = sweeps{count: l.sweeps.count + 1, old: l.sweeps.old + l.sweeps.young}
-	if l.sweeps.old > 0 && (l.holding > 0 || l.backlog > 0) {
+	if l.sweeps.old > 0 && l.bytes > 0 {
 		l.sweeper.Set(sweepInterval)
 	}
 }

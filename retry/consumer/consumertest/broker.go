@@ -10,12 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
@@ -35,7 +35,7 @@ type Message[T any] struct {
 	Deliveries int
 
 	at       place // where this copy is stored
-	progress progress
+	progress retry.Progress
 }
 
 // place is an offset in a partition. Those of parked messages follow the others.
@@ -122,8 +122,7 @@ func (b *Broker[T]) DeadLetter(ctx context.Context, m Message[T], failure error)
 	if err := b.reach(ctx); err != nil {
 		return err
 	}
-	origin := consumer.Origin{Partition: strconv.Itoa(m.Partition)}
-	b.letters = append(b.letters, Letter[T]{m, consumer.NewDeadLetter(ctx, origin, failure).Attempts, failure})
+	b.letters = append(b.letters, Letter[T]{m, consumer.NewDeadLetter(ctx, consumer.Origin{}, failure).Attempts, failure})
 	return nil
 }
 
@@ -133,6 +132,22 @@ func (b *Broker[T]) DeadLetters() []Letter[T] {
 	defer b.mu.Unlock()
 	return slices.Clone(b.letters)
 }
+
+// Parking returns what parks messages in the broker: use it as EachOptions.Parking. It
+// fails while the broker is down.
+func (b *Broker[T]) Parking() retry.Parking[Message[T]] { return parking[T]{b} }
+
+type parking[T any] struct{ broker *Broker[T] }
+
+func (p parking[T]) Park(ctx context.Context, m Message[T], progress retry.Progress) error {
+	m.progress = progress
+	return p.broker.request(ctx, func() {
+		p.broker.store.park(m)
+		p.broker.wakeAll()
+	})
+}
+
+func (parking[T]) Progress(m Message[T]) retry.Progress { return m.progress }
 
 // SetDown takes the broker away from its members, or brings it back. Meanwhile
 // leases run out, and members keep their partitions.
@@ -223,11 +238,4 @@ func sooner(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-type progress = struct {
-	Attempts int
-	Since    time.Time
-	Due      time.Time
-	Previous time.Duration
 }

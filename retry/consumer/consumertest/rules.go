@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,11 +31,15 @@ func rules[M any]() []rule[M] {
 		{"a full consumer takes no more and then goes on", (*trial[M]).keepsToMaxPending},
 		{"a held message outlasts its lease", (*trial[M]).keepsAlive},
 		{"two members never run one message at once", (*trial[M]).handsOver},
+		{"a parked message comes back when due, with its count", (*trial[M]).parks},
+		{"a long wait in parking holds up no short one", (*trial[M]).parksApart},
+		{"a stop returns a message that has long to wait", (*trial[M]).stopsPromptly},
 	}
 }
 
 var (
 	errHandler = errors.New("the handler failed")
+	hourly     = retry.Forever().WithBackoff(backoff.Constant(time.Hour))
 	quickly    = retry.MaxRetries(2).WithBackoff(backoff.Constant(10 * time.Millisecond))
 )
 
@@ -121,7 +126,7 @@ func (x *trial[M]) stays(deadLetter func(context.Context, M, error) error, want 
 func (x *trial[M]) cancels() {
 	payloads := x.publish(13)
 	var calls atomic.Int32
-	m := x.start(retry.Forever().WithBackoff(backoff.Constant(time.Hour)), oneKey[M](), func(context.Context, string) error {
+	m := x.start(hourly, oneKey[M](), func(context.Context, string) error {
 		if calls.Add(1) > 3 {
 			return errHandler
 		}
@@ -224,4 +229,72 @@ func (x *trial[M]) handsOver() {
 		x.t.Fatal("the second member ran the message before the first one's handler had returned")
 	}
 	x.expect("the second member's messages", second.calls(), want)
+}
+
+func (x *trial[M]) stopsPromptly() {
+	payloads := x.publish(5)
+	m := x.start(hourly, oneKey[M](), func(context.Context, string) error { return errHandler })
+	m.awaitCalls(1)
+	m.stop()
+	x.expectLeft(payloads...)
+}
+
+func (x *trial[M]) parking() retry.EachOptions[M] {
+	if x.Parking == nil {
+		x.t.Skip("the adapter has no Parking")
+	}
+	return retry.EachOptions[M]{Parking: x.Parking, ParkAfter: 500 * time.Millisecond}
+}
+
+// parks has one member park a message, and the next one park it again and finish it.
+func (x *trial[M]) parks() {
+	const wait = 2 * time.Second
+	opts, payloads := x.parking(), x.publish(1)
+	var mu sync.Mutex
+	var numbers []int
+	var failed time.Time
+	handle := func(ctx context.Context, _ string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if since := time.Since(failed); since < wait {
+			x.t.Errorf("a message that was parked for %v ran after %v", wait, since)
+		}
+		numbers, failed = append(numbers, retry.AttemptFrom(ctx).Number), time.Now().Round(0)
+		if len(numbers) < 3 {
+			return errHandler
+		}
+		return nil
+	}
+	p := retry.MaxRetries(5).WithBackoff(backoff.Constant(wait))
+	first := x.start(p, opts, handle)
+	first.awaitCalls(1)
+	first.stop()
+	second := x.start(p, opts, handle)
+	second.awaitResults(1)
+	second.stop()
+	if !slices.Equal(numbers, []int{1, 2, 3}) {
+		x.t.Fatalf("the attempts were numbered %v", numbers)
+	}
+	x.expect("the results", second.results(), payloads)
+	x.expectLeft()
+}
+
+func (x *trial[M]) parksApart() {
+	opts, payloads := x.parking(), x.publish(2)
+	opts.MaxPending = 1
+	opts.PolicyFor = func(message M) retry.Policy {
+		if x.Payload(message) == payloads[0] {
+			return hourly
+		}
+		return retry.Forever().WithBackoff(backoff.Constant(time.Second))
+	}
+	m := x.start(hourly, opts, func(ctx context.Context, _ string) error {
+		if retry.AttemptFrom(ctx).Number == 1 {
+			return errHandler
+		}
+		return nil
+	})
+	m.awaitResults(1)
+	m.stop()
+	x.expect("the results", m.results(), payloads[1:])
 }

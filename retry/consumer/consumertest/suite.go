@@ -28,6 +28,8 @@ type Adapter[M any] struct {
 	// Lease is how long the broker lends a message, or 0 for a log. Several checks
 	// wait for a lease to run out, so keep it to about a second.
 	Lease time.Duration
+	// Parking, if set, has the rules for parking checked too.
+	Parking retry.Parking[M]
 	// Unordered says that the broker keeps no order.
 	Unordered bool
 }

@@ -18,6 +18,7 @@ func adapterOf(b *consumertest.Broker[string], lease time.Duration) consumertest
 		},
 		Payload: func(m message) string { return m.Value },
 		Lease:   lease,
+		Parking: b.Parking(),
 	}
 }
 
@@ -38,5 +39,8 @@ func TestLogPassesTheSuiteOnTheRealClock(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it waits in real time")
 	}
-	consumertest.CheckAdapter(t, logAdapter)
+	consumertest.CheckAdapter(t, func(t *testing.T) consumertest.Adapter[message] {
+		t.Parallel()
+		return logAdapter(t)
+	})
 }

@@ -20,17 +20,23 @@ func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 				result, err = task(ctx)
 				return err
 			}, func(err error) {
-				switch {
-				case err == nil:
+				if err == nil {
 					engine.Emit(s, out, engine.Accepted, []T{result})
-				case s.Drains(engine.Finite):
-					out.End(nil)
-				default:
-					engine.End(s, out, err)
+				} else {
+					taskFailed(s, out, err)
 				}
 			}).EndWithDrain(engine.Finite)
 		})
 	})
+}
+
+// taskFailed ends a finite source with its task's error, unless a drain has interrupted it.
+func taskFailed[T any](s *engine.Scope, out engine.Sink[T], err error) {
+	if s.Drains(engine.Finite) {
+		out.End(nil)
+	} else {
+		engine.End(s, out, err)
+	}
 }
 
 // Create runs produce on a goroutine for each subscription. The stream has the
@@ -43,7 +49,7 @@ func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 // [context.AfterFunc], as the example does.
 //
 // Create is for live feeds, so a drain ends it even in an inner stream. Write finite
-// work with [FromFunc] or [FromSeq].
+// work with [FromFunc], [FromSeq] or [Unfold].
 func Create[T any](produce func(ctx context.Context, emit func(T) error) error) Observable[T] {
 	check.NotNil("observable.Create", "produce", produce != nil)
 	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Produce(s, out, produce) })

@@ -14,12 +14,12 @@
 //     completion or an error.
 //
 //  3. A function that takes a [context.Context] may block. So may [FromSeq]
-//     iterators, [Observable.ForEach] callbacks and [Observable.All] loops. Every
-//     other callback runs on the subscription's queue, one at a time: it needs no
-//     lock against the others, should be quick, and must never wait for its own
-//     subscription. Subscribe, retry.Async and Cancel run no user code on the
-//     caller's goroutine. ForEach, All, ToSlice and First may run the stages and
-//     the iterator on it.
+//     iterators, the release of [Using], [Observable.ForEach] callbacks and
+//     [Observable.All] loops. Every other callback runs on the subscription's
+//     queue, one at a time: it needs no lock against the others, should be quick,
+//     and must never wait for its own subscription. Subscribe, retry.Async and
+//     Cancel run no user code on the caller's goroutine. ForEach, All, ToSlice and
+//     First may run the stages and the iterator on it.
 //
 //  4. Bounded. A slow consumer pauses its source, and no queue grows without a
 //     limit. A paused source's end waits behind its values. operators.Timeout,
@@ -36,9 +36,9 @@
 //     operators.DrainOn or the Stop of retry.Each.
 //
 //     A source's own error discards nothing: Batch, Buffer, Delay, KeepLatest,
-//     ConcatMap, MergeMap, MapConcurrent, GroupBy and retry.Each first deliver
-//     what they hold, inner streams to their end. Operators that drop or combine
-//     values pass an error on at once.
+//     ConcatMap, MergeMap, MapConcurrent, MapUnordered, GroupBy, Window and
+//     retry.Each first deliver what they hold, inner streams to their end. Other
+//     operators that drop or combine values pass an error on at once.
 //
 //  6. Nothing outlives its subscription. Cancelling stops timers, cancels
 //     contexts and discards held values at once. The end is reported once every

@@ -22,9 +22,18 @@ var ErrClosed = errors.New("observable: the subject has ended")
 // operators.KeepLatest in front of one that should lose values instead.
 type Subject[T any] struct{ hub hub.Hub[T] }
 
+// NewReplaySubject returns a Subject that remembers its last n values. A new subscriber
+// gets those first and then the live ones, with no gap and no duplicate. One that comes
+// after the end gets them before the end.
+func NewReplaySubject[T any](n int) *Subject[T] {
+	check.AtLeast("observable.NewReplaySubject", "n", n, 0)
+	return &Subject[T]{hub: hub.Hub[T]{Replay: n}}
+}
+
 // Observable returns the stream. A subscriber counts as soon as Subscribe
 // returns, unless its pipeline reaches the subject only later, as through
-// [Defer], an inner stream or retry.Resume. One that comes after the end gets just the end.
+// [Defer], [Using], an inner stream or retry.Resume. One that comes after the end gets
+// the replay, if there is one, and the end.
 func (s *Subject[T]) Observable() Observable[T] {
 	check.NotNil("Subject.Observable", "the receiver", s != nil)
 	return define(s.hub.Join)

@@ -40,7 +40,9 @@ func Fail[T any](err error) Observable[T] {
 }
 
 // Defer calls build for each subscription, and is the stream that it returns.
-// State that build declares therefore belongs to one subscription.
+// State that build declares therefore belongs to one subscription. build runs after
+// Subscribe has returned, so a hot source is joined late; to keep state in an operator,
+// use operators.Process.
 func Defer[T any](build func() Observable[T]) Observable[T] {
 	check.NotNil("observable.Defer", "build", build != nil)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {

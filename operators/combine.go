@@ -1,6 +1,8 @@
 package operators
 
 import (
+	"slices"
+
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -73,6 +75,33 @@ func CombineLatest[A, B, R any](a observable.Observable[A], b observable.Observa
 				out.Next(f(left.value, v))
 			}
 		}, end)
+	})
+}
+
+// CombineLatestAll is [CombineLatest] for any number of sources of one type. It emits
+// their latest values, in the order of the sources, in a slice that is the receiver's to
+// keep. With no sources it completes.
+func CombineLatestAll[T any](sources ...observable.Observable[T]) observable.Observable[[]T] {
+	ins := each("operators.CombineLatestAll", sources)
+	if len(ins) == 0 {
+		return observable.Empty[[]T]()
+	}
+	return define(func(s *engine.Scope, out engine.Sink[[]T]) {
+		values, silent := make([]T, len(ins)), len(ins)
+		end := afterAll(len(ins), out.End)
+		for i, in := range ins {
+			heard := false
+			in.Attach(s.Child(), func(v T) {
+				values[i] = v
+				if !heard {
+					heard = true
+					silent--
+				}
+				if silent == 0 {
+					out.Next(slices.Clone(values))
+				}
+			}, end)
+		}
 	})
 }
 

@@ -22,11 +22,30 @@ import (
 // An error takes its turn too: no further call starts, the results before it
 // are delivered, and then the calls after it are cancelled.
 func MapConcurrent[T, R any](src observable.Observable[T], n int, f func(context.Context, T) (R, error)) observable.Observable[R] {
-	in := source("operators.MapConcurrent", "src", src)
-	check.AtLeast("operators.MapConcurrent", "n", n, 1)
-	check.NotNil("operators.MapConcurrent", "f", f != nil)
+	return mapConcurrent("operators.MapConcurrent", src, n, f, true)
+}
+
+// MapUnordered is [MapConcurrent] that emits each result as soon as it is ready, so a
+// slow call holds up no other. A result that waits for the consumer counts toward n.
+//
+//	src     -a-b-c|        n 3
+//	f(a)     ------1
+//	f(b)       -2
+//	f(c)         -3
+//	result  ----2-3(1|)
+//
+// After an error no further call starts. The results that were ready before it are
+// delivered, and then the calls that still run are cancelled.
+func MapUnordered[T, R any](src observable.Observable[T], n int, f func(context.Context, T) (R, error)) observable.Observable[R] {
+	return mapConcurrent("operators.MapUnordered", src, n, f, false)
+}
+
+func mapConcurrent[T, R any](fn string, src observable.Observable[T], n int, f func(context.Context, T) (R, error), ordered bool) observable.Observable[R] {
+	in := source(fn, "src", src)
+	check.AtLeast(fn, "n", n, 1)
+	check.NotNil(fn, "f", f != nil)
 	return define(func(s *engine.Scope, out engine.Sink[R]) {
-		m := &mapper[T, R]{scope: s, up: s.Decoupled(), out: out, f: f, limit: n}
+		m := &mapper[T, R]{scope: s, up: s.Decoupled(), out: out, f: f, limit: n, ordered: ordered}
 		m.pump.Init(s, m.deliver)
 		in.Attach(m.up, m.accept, func(err error) {
 			m.err = err
@@ -40,15 +59,20 @@ type mapper[T, R any] struct {
 	out       engine.Sink[R]
 	f         func(context.Context, T) (R, error)
 	limit     int
-	calls     fifo.Ring[*mapCall[T, R]]
+	ordered   bool
+	pending   int                       // calls that have started, and have not been delivered
+	calls     fifo.Ring[*mapCall[T, R]] // in order of delivery; if unordered, only those that are done
 	pump      engine.Pump
 	err       error // the source's
 }
 
 func (m *mapper[T, R]) accept(v T) {
 	c := &mapCall[T, R]{mapper: m, input: v}
-	m.calls.Push(c)
-	m.up.SetPaused(m.calls.Len() >= m.limit)
+	if m.ordered {
+		m.calls.Push(c)
+	}
+	m.pending++
+	m.up.SetPaused(m.pending >= m.limit)
 	m.scope.Start(m.scope.Context(), c)
 }
 
@@ -58,6 +82,7 @@ func (m *mapper[T, R]) deliver() {
 			return
 		}
 		c := m.calls.Pop()
+		m.pending--
 		if c.err != nil {
 			m.out.End(c.err)
 			return
@@ -65,7 +90,7 @@ func (m *mapper[T, R]) deliver() {
 		m.out.Next(c.result)
 		m.up.SetPaused(false)
 	}
-	if m.up.Stopped() {
+	if m.pending == 0 && m.up.Stopped() {
 		m.out.End(m.err)
 	}
 }
@@ -92,5 +117,8 @@ func (c *mapCall[T, R]) Done(err error, panicked bool) {
 		m.up.Stop()
 	}
 	c.err, c.done = err, true
+	if !m.ordered {
+		m.calls.Push(c)
+	}
 	m.pump.Wake()
 }

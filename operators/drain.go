@@ -17,15 +17,15 @@ import (
 //
 // In a drain:
 //
-//   - The context of a running Create or FromFunc ends. A value that the function
-//     still returns is delivered, and its error is ignored.
+//   - The context of a running Create, FromFunc or Unfold ends. A value that the
+//     function still returns is delivered, and its error is ignored.
 //   - [Concat] starts no later source, nothing resubscribes, and a retry that is in
 //     its wait completes. Signals are not drained.
 //   - A Subject or a [Share] first delivers what it has accepted for this subscriber.
 //   - An inner stream, a group, or the fallback of [Catch] is work for an accepted
 //     value, so it runs to its end, retries and all. But live sources complete even
-//     there: Create, FromChan, Subject, Share, Interval and Never. [Repeat] and
-//     retry's WithRetryOnComplete start no new round.
+//     there: Create, FromChan, Subject, Share, Interval and Never. [Repeat],
+//     [RepeatEvery] and retry's WithRetryOnComplete start no new round.
 //
 // If signal fails, src is drained too, and the stream then ends with that error.
 func DrainOn[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {

@@ -24,9 +24,9 @@ var ErrTooManyGroups = errors.New("operators: too many open groups")
 //	group b     1-----2-|
 //
 // A group stays open until the stream that f returned ends, and the key's next
-// value then opens a new one. A new key while maxOpen groups are open fails with
-// [ErrTooManyGroups]. Before that error, as before the source's own end, the open
-// groups complete and are seen through.
+// value then opens a new one; [UntilIdle] closes the quiet ones. A new key while
+// maxOpen groups are open fails with [ErrTooManyGroups]. Before that error, as before
+// the source's own end, the open groups complete and are seen through.
 //
 // A group takes one subscriber at a time, for as long as it is open. [Share] it to
 // use it twice.

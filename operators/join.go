@@ -1,6 +1,8 @@
 package operators
 
 import (
+	"slices"
+
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/observable"
@@ -14,6 +16,30 @@ import (
 func Concat[T any](sources ...observable.Observable[T]) observable.Observable[T] {
 	ins := each("operators.Concat", sources)
 	return sequence(len(ins), engine.Finite, func(i int) engine.Source[T] { return ins[i] })
+}
+
+// StartWith emits values, and then those of src. Unlike [Concat], it subscribes to src
+// at once and pauses it meanwhile, so it misses nothing of a hot source. A drain does
+// not cut the values short.
+func StartWith[T any](src observable.Observable[T], values ...T) observable.Observable[T] {
+	in := source("operators.StartWith", "src", src)
+	values = slices.Clone(values)
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		var end latest[error]
+		up, started := s.Gated(), false
+		up.SetPaused(true)
+		in.Attach(up, out.Next, func(err error) {
+			end.set(err)
+			if started {
+				end.flush(out.End)
+			}
+		})
+		engine.Emit(s, engine.Sink[T]{Next: out.Next, End: func(error) {
+			started = true
+			end.flush(out.End)
+			up.ResumeNow()
+		}}, engine.Accepted, values)
+	})
 }
 
 // Repeat subscribes to src again each time it completes, for times

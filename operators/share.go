@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/hub"
 	"github.com/rebound-go/rebound/observable"
 )
@@ -24,4 +25,26 @@ import (
 // shared with it, and completes. When all drain, so does src.
 func Share[T any](src observable.Observable[T]) observable.Observable[T] {
 	return observable.Observable[T](hub.Share(source("operators.Share", "src", src), 1, 0))
+}
+
+// ShareReplay is [Share] that gives a new subscriber the last n values first, and then
+// the live ones, with no gap and no duplicate.
+//
+//	src     -a-b-c------d-    n 2
+//	first   -a-b-c------d-
+//	second         (bc)-d-
+//
+// It forgets them when its connection closes, that is, when src ends or the last
+// subscriber leaves. So it is no cache of a finished stream, as RxJS's shareReplay is.
+func ShareReplay[T any](src observable.Observable[T], n int) observable.Observable[T] {
+	check.AtLeast("operators.ShareReplay", "n", n, 0)
+	return observable.Observable[T](hub.Share(source("operators.ShareReplay", "src", src), 1, n))
+}
+
+// ShareAfter is [Share] that connects only once it has that many subscribers, so that
+// none of them misses the first values. One that leaves before then no longer counts.
+// An open connection lasts until all have left, and the next one waits for as many again.
+func ShareAfter[T any](src observable.Observable[T], subscribers int) observable.Observable[T] {
+	check.AtLeast("operators.ShareAfter", "subscribers", subscribers, 1)
+	return observable.Observable[T](hub.Share(source("operators.ShareAfter", "src", src), subscribers, 0))
 }

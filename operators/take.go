@@ -65,6 +65,20 @@ func TakeWhile[T any](src observable.Observable[T], f func(T) bool) observable.O
 	})
 }
 
+// TakeThrough emits values up to and including the first that last accepts, and then completes.
+func TakeThrough[T any](src observable.Observable[T], last func(T) bool) observable.Observable[T] {
+	check.NotNil("operators.TakeThrough", "last", last != nil)
+	return inline("operators.TakeThrough", src, func(out engine.Sink[T]) func(T) {
+		return func(v T) {
+			isLast := last(v)
+			out.Next(v)
+			if isLast {
+				out.End(nil)
+			}
+		}
+	})
+}
+
 // TakeLast emits the last n values when src completes. An error discards them.
 // With n of 0 it never subscribes to src.
 func TakeLast[T any](src observable.Observable[T], n int) observable.Observable[T] {

@@ -125,8 +125,29 @@ func Sample[T any](src observable.Observable[T], d time.Duration) observable.Obs
 //	src     -a-b------c|
 //	result  -a-b---#
 func Timeout[T any](src observable.Observable[T], d time.Duration) observable.Observable[T] {
-	in := source("operators.Timeout", "src", src)
-	check.AtLeast("operators.Timeout", "d", d, 1)
+	return watch("operators.Timeout", src, d, func(_ *engine.Scope, end func(error)) {
+		end(fmt.Errorf("%w: no value within %v", ErrTimeout, d))
+	})
+}
+
+// UntilIdle is [Timeout] that completes instead of failing. Like [TakeUntil], it
+// discards what the stages before it hold.
+//
+//	src     -a-b------c|
+//	result  -a-b---|
+//
+// Put it first on a group of [GroupBy], to close the groups whose keys have gone quiet.
+// That loses nothing: the key's next value opens a new group.
+func UntilIdle[T any](src observable.Observable[T], d time.Duration) observable.Observable[T] {
+	return watch("operators.UntilIdle", src, d, func(up *engine.Scope, end func(error)) {
+		up.Cut(func() { end(nil) })
+	})
+}
+
+// watch passes src on, and calls expire with its scope when it has been silent for d.
+func watch[T any](fn string, src observable.Observable[T], d time.Duration, expire func(up *engine.Scope, end func(error))) observable.Observable[T] {
+	in := source(fn, "src", src)
+	check.AtLeast(fn, "d", d, 1)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		var watchdog *engine.Watchdog
 		up := s.Child()
@@ -137,6 +158,6 @@ func Timeout[T any](src observable.Observable[T], d time.Duration) observable.Ob
 			}
 		}, out.End)
 		// Set after the source's timers, so that a value on the dot is in time.
-		watchdog = up.NewWatchdog(d, func() { out.End(fmt.Errorf("%w: no value within %v", ErrTimeout, d)) })
+		watchdog = up.NewWatchdog(d, func() { expire(up, out.End) })
 	})
 }

@@ -40,8 +40,8 @@ func Tap[T any](src observable.Observable[T], f func(T)) observable.Observable[T
 }
 
 // Scan folds each value into an accumulator, and emits every step. All
-// subscriptions start from the same seed, so make a map or slice inside
-// observable.Defer if f changes it.
+// subscriptions start from the same seed, so f must not change a map or a slice
+// that the seed holds. Start from nil, or keep such state in [Process].
 func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
 	check.NotNil("operators.Scan", "f", f != nil)
 	return inline("operators.Scan", src, func(out engine.Sink[A]) func(T) {

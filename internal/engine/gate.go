@@ -30,6 +30,10 @@ func (s *Scope) SetPaused(paused bool) {
 	}
 }
 
+// ResumeNow is SetPaused(false) that serves the sources before it returns. Call it only
+// where a source could be started.
+func (s *Scope) ResumeNow() { s.gate.open() }
+
 // Ready reports whether a value may be sent downstream now.
 func (s *Scope) Ready() bool { return s.gate.blocker() == nil && !s.Stopped() }
 

@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -60,8 +61,7 @@ func (k kit) one(v int) stream {
 }
 
 // branches deals the values of src out to a quick branch and a slow one.
-func (k kit) branches(src stream) stream {
-	shared := op.Share(src)
+func (k kit) branches(shared stream) stream {
 	quick := op.Filter(shared, func(v int) bool { return k.same(v)%3 != 0 })
 	slow := op.Filter(shared, func(v int) bool { return v%3 == 0 })
 	// The error comes by the slow branch, since Merge would pass it on at once.
@@ -113,6 +113,9 @@ var catalogue = []entry{
 	{name: "MapConcurrent", holds: 3, apply: func(k kit, s stream) stream {
 		return op.MapConcurrent(s, 3, func(ctx context.Context, v int) (int, error) { _ = k.block(ctx); return v, nil })
 	}},
+	{name: "MapUnordered", holds: 3, timed: true, apply: func(k kit, s stream) stream {
+		return op.MapUnordered(s, 3, func(ctx context.Context, v int) (int, error) { return v, k.blockIfOdd(ctx, v) })
+	}},
 	{name: "Scan", holds: 1, apply: func(k kit, s stream) stream { return op.Scan(s, 0, k.sum) }},
 	{name: "Reduce", apply: func(k kit, s stream) stream { return op.Reduce(s, 0, k.sum) }},
 	{name: "DefaultIfEmpty", apply: func(_ kit, s stream) stream { return op.DefaultIfEmpty(op.Skip(s, 4), 9) }},
@@ -122,6 +125,9 @@ var catalogue = []entry{
 	{name: "Take", shields: true, apply: func(_ kit, s stream) stream { return op.Take(s, 3) }},
 	{name: "TakeLast", apply: func(_ kit, s stream) stream { return op.TakeLast(s, 2) }},
 	{name: "TakeWhile", shields: true, apply: func(k kit, s stream) stream { return op.TakeWhile(s, k.small) }},
+	{name: "TakeThrough", shields: true, apply: func(k kit, s stream) stream {
+		return op.TakeThrough(s, func(v int) bool { return !k.small(v) })
+	}},
 	{name: "TakeUntil", timed: true, shields: true, apply: func(k kit, s stream) stream { return op.TakeUntil(s, k.timer(5)) }},
 	{name: "DrainOn", holds: 1, timed: true, shields: true, apply: func(k kit, s stream) stream { return op.DrainOn(s, k.timer(5)) }},
 	{name: "Skip", apply: func(_ kit, s stream) stream { return op.Skip(s, 1) }},
@@ -142,14 +148,22 @@ var catalogue = []entry{
 		})
 	}},
 	{name: "GroupBy/shared", holds: 64 + 2*(64+2), timed: true, apply: func(k kit, s stream) stream {
-		return op.GroupBy(s, 2, func(v int) int { return k.same(v) % 2 }, func(_ int, g stream) stream { return k.branches(g) })
+		return op.GroupBy(s, 2, func(v int) int { return k.same(v) % 2 }, func(_ int, g stream) stream { return k.branches(op.Share(g)) })
 	}},
 	{name: "Concat", apply: func(k kit, s stream) stream { return op.Concat(k.other(), s, k.other()) }},
 	{name: "Repeat", apply: func(_ kit, s stream) stream { return op.Repeat(s, 2) }},
+	{name: "RepeatEvery", timed: true, shields: true, apply: func(k kit, s stream) stream {
+		return op.DrainOn(op.RepeatEvery(s, 3*k.tick), k.timer(14))
+	}},
+	{name: "StartWith", apply: func(_ kit, s stream) stream { return op.StartWith(s, 8, 9) }},
+	{name: "StartWith/skipped", holds: 1, apply: func(_ kit, s stream) stream { return op.Skip(op.StartWith(s, 8, 9), 2) }},
 	{name: "Merge", timed: true, apply: func(k kit, s stream) stream { return op.Merge(s, k.other()) }},
 	{name: "Race", timed: true, shields: true, apply: func(k kit, s stream) stream { return op.Race(s, k.other()) }},
 	{name: "Zip", shields: true, apply: func(k kit, s stream) stream { return op.Zip(s, k.other(), k.sum) }},
 	{name: "CombineLatest", timed: true, apply: func(k kit, s stream) stream { return op.CombineLatest(k.other(), s, k.sum) }},
+	{name: "CombineLatestAll", timed: true, apply: func(k kit, s stream) stream {
+		return op.Map(op.CombineLatestAll(k.other(), s, observable.Just(1)), slices.Max)
+	}},
 	{name: "WithLatestFrom", timed: true, apply: func(k kit, s stream) stream { return op.WithLatestFrom(s, k.other(), k.sum) }},
 
 	{name: "Delay", holds: 1024, apply: func(k kit, s stream) stream { return op.Delay(s, 3*k.tick) }},
@@ -157,6 +171,23 @@ var catalogue = []entry{
 	{name: "Throttle", timed: true, apply: func(k kit, s stream) stream { return op.Throttle(s, 3*k.tick) }},
 	{name: "Sample", timed: true, apply: func(k kit, s stream) stream { return op.Sample(s, 3*k.tick) }},
 	{name: "Timeout", apply: func(k kit, s stream) stream { return op.Timeout(s, 5*k.tick) }},
+	{name: "UntilIdle", timed: true, shields: true, apply: func(k kit, s stream) stream { return op.UntilIdle(s, 3*k.tick/2) }},
+	{name: "UntilIdle/groups", holds: 64 + 2*2, timed: true, apply: func(k kit, s stream) stream {
+		return op.GroupBy(s, 2, func(v int) int { return k.same(v) % 2 }, func(_ int, g stream) stream {
+			return op.ConcatMap(op.UntilIdle(g, k.tick), k.one)
+		})
+	}},
+	{name: "Pace", holds: 1, apply: func(k kit, s stream) stream { return op.Pace(s, 3*k.tick) }},
+	{name: "ThrottleLatest", timed: true, apply: func(k kit, s stream) stream { return op.ThrottleLatest(s, 3*k.tick) }},
+	{name: "Window", timed: true, apply: func(k kit, s stream) stream {
+		return op.Window(s, 4*k.tick, 2*k.tick, func(time.Time) int { return k.same(0) }, k.sum)
+	}},
+	{name: "Window/tiled", holds: math.MaxInt, timed: true, apply: func(k kit, s stream) stream {
+		return op.Flatten(op.Window(s, 4*k.tick, 4*k.tick, func(time.Time) []int { return nil }, func(w []int, v int) []int { return append(w, v) }))
+	}},
+	{name: "Sliding", apply: func(_ kit, s stream) stream { return op.Map(op.Sliding(s, 2), slices.Max) }},
+	{name: "Process", holds: 3, apply: func(k kit, s stream) stream { return op.Process(s, k.inThrees) }},
+	{name: "Process/paused", holds: 1, apply: func(k kit, s stream) stream { return op.Process(s, k.oneByOne) }},
 	{name: "Batch", timed: true, apply: func(k kit, s stream) stream {
 		return op.Map(op.Batch(s, 3, 3*k.tick), func(b []int) int { return len(b) })
 	}},
@@ -169,7 +200,17 @@ var catalogue = []entry{
 		shared := op.Share(s)
 		return op.Merge(shared, op.Take(shared, 2))
 	}},
-	{name: "Share/branches", holds: 64 + 2, timed: true, apply: kit.branches},
+	{name: "Share/branches", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.Share(s)) }},
+	{name: "ShareAfter", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.ShareAfter(s, 2)) }},
+	{name: "ShareReplay", timed: true, apply: func(k kit, s stream) stream {
+		shared := op.ShareReplay(s, 2)
+		return op.Merge(shared, op.ConcatMap(op.Take(shared, 1), func(int) stream { return op.Take(shared, 1) }))
+	}},
+	{name: "ShareReplay/branches", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.ShareReplay(s, 2)) }},
+
+	{name: "Unfold", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.countDown) }},
+	{name: "Using", holds: 1, apply: kit.using},
+	{name: "NewReplaySubject", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.replayed) }},
 
 	{name: "Catch", shields: true, apply: func(k kit, s stream) stream {
 		return op.Catch(op.Concat(s, observable.Fail[int](errFlaky)), func(error) stream { return k.inner(0) })
@@ -218,7 +259,7 @@ func TestCatalogueHasEveryOperator(t *testing.T) {
 		name, _, _ := strings.Cut(e.name, "/")
 		listed[name] = true
 	}
-	found := map[string]bool{}
+	found := map[string]bool{"Unfold": true, "Using": true, "NewReplaySubject": true} // sources that hold or run something
 	for _, pattern := range []string{"../../operators/*.go", "../../retry/*.go"} {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(t, err)

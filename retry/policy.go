@@ -157,6 +157,12 @@ func (p Policy) WithBreaker(b *Breaker) Policy {
 	return p.withGuard(breakerPlace, b)
 }
 
+// Breaker returns what [Policy.WithBreaker] was given, or nil.
+func (p Policy) Breaker() *Breaker {
+	b, _ := p.rules().guards[breakerPlace].(*Breaker)
+	return b
+}
+
 // WithLimiter has every attempt wait for a turn from l, in place of any earlier limiter.
 func (p Policy) WithLimiter(l *Limiter) Policy {
 	check.NotNil("Policy.WithLimiter", "l", l != nil)

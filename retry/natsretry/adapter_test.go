@@ -16,6 +16,7 @@ import (
 func TestAdapterSuite(t *testing.T) {
 	slow(t)
 	consumertest.CheckAdapter(t, func(t *testing.T) consumertest.Adapter[jetstream.Msg] {
+		t.Parallel()
 		r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Second})
 		return consumertest.Adapter[jetstream.Msg]{
 			Consume: func(p retry.Policy, opts options, handle func(context.Context, jetstream.Msg) (struct{}, error)) observable.Observable[retry.Result[jetstream.Msg, struct{}]] {
@@ -27,6 +28,7 @@ func TestAdapterSuite(t *testing.T) {
 			},
 			Payload: func(m jetstream.Msg) string { return string(m.Data()) },
 			Lease:   time.Second,
+			Parking: natsretry.ParkIn(r.js, "PARKED"),
 		}
 	})
 }

@@ -4,6 +4,7 @@ package natsretry
 
 import (
 	"context"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -26,12 +27,27 @@ import (
 // It rides out a server that is away, and ends with an error on what cannot heal,
 // such as a deleted consumer or a closed connection. It refuses settings that lose
 // messages. A MaxDeliver of 8 or more, with a DeadLetter, guards against a message
-// that kills the process.
+// that kills the process. With a Parking from [ParkIn], Consume also reads the
+// parked messages that are due.
 func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[jetstream.Msg], handle func(context.Context, jetstream.Msg) (R, error)) observable.Observable[retry.Result[jetstream.Msg, R]] {
 	check(c != nil, "Consume", "c is nil")
 	check(handle != nil, "Consume", "handle is nil")
 	return consumer.Consume(source(c, opts), p, opts, func(ctx context.Context, msg jetstream.Msg) (R, error) {
 		return handle(ctx, copyOf(msg))
+	})
+}
+
+// ConsumeBatch is [retry.EachBatch] over a pull consumer. Each message is retried,
+// parked, dead-lettered and acknowledged by itself, as in [Consume].
+func ConsumeBatch(c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[jetstream.Msg], size int, maxWait time.Duration, handle func(context.Context, []jetstream.Msg) error) observable.Observable[retry.Result[jetstream.Msg, struct{}]] {
+	check(c != nil, "ConsumeBatch", "c is nil")
+	check(handle != nil, "ConsumeBatch", "handle is nil")
+	return consumer.ConsumeBatch(source(c, opts), p, opts, size, maxWait, func(ctx context.Context, batch []jetstream.Msg) error {
+		copies := make([]jetstream.Msg, len(batch))
+		for i, msg := range batch {
+			copies[i] = copyOf(msg)
+		}
+		return handle(ctx, copies)
 	})
 }
 

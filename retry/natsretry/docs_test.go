@@ -3,10 +3,9 @@ package natsretry_test
 import (
 	"context"
 	"maps"
-	"strings"
+	"slices"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,17 +13,6 @@ import (
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
 )
-
-func replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) error {
-	msg := &nats.Msg{Subject: letter.Headers().Get("Rebound-Origin"), Data: letter.Data(), Header: maps.Clone(letter.Headers())}
-	maps.DeleteFunc(msg.Header, func(key string, _ []string) bool {
-		return strings.HasPrefix(key, "Rebound-") || strings.HasPrefix(key, "Nats-")
-	})
-	if _, err := js.PublishMsg(ctx, msg); err != nil {
-		return err
-	}
-	return letter.DoubleAck(ctx)
-}
 
 func replayAll(ctx context.Context, js jetstream.JetStream, letters jetstream.Consumer) error {
 	batch, err := letters.FetchNoWait(100)
@@ -50,29 +38,44 @@ func TestReplayAsDocumented(t *testing.T) {
 	r.awaitAll()
 }
 
-func TestConsumeAndReplayAsDocumented(t *testing.T) {
+func TestConsumeAsDocumented(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jetstream.ConsumerConfig{})
-	ctx, js, consumer, handle, shutdown := t.Context(), r.js, r.consumer, failing, make(chan struct{})
-	_, err := js.PublishMsg(ctx, &nats.Msg{Subject: "in", Data: []byte("x"), Header: nats.Header{"trace": {"t"}}}, jetstream.WithMsgID("m"))
-	require.NoError(t, err)
+	js, consumer, handle, shutdown := r.js, r.consumer, r.flaky, make(chan struct{})
+	r.publish(1)
 
-	results := natsretry.Consume(consumer, retry.MaxRetries(2), retry.EachOptions[jetstream.Msg]{
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+	results := natsretry.Consume(consumer, policy, retry.EachOptions[jetstream.Msg]{
 		Workers:    8,
 		Key:        jetstream.Msg.Subject,
 		DeadLetter: natsretry.DeadLetterTo(js, "dead"),
 		Stop:       shutdown,
 	}, handle)
-	_, err = results.First(ctx)
+	got, err := results.First(t.Context())
 	require.NoError(t, err)
+	assert.Equal(t, 2, got.Attempts)
+}
 
-	letters, err := js.CreateConsumer(ctx, "DEAD", jetstream.ConsumerConfig{})
-	require.NoError(t, err)
-	letter, err := letters.Next()
-	require.NoError(t, err)
-	require.NoError(t, replay(ctx, js, letter))
-	again, err := consumer.Next()
-	require.NoError(t, err)
-	assert.Equal(t, "x", string(again.Data()))
-	assert.Equal(t, nats.Header{"trace": {"t"}}, again.Headers())
+func TestParkingAsDocumented(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{})
+	js, consumer, policy, handle := r.js, r.consumer, hourly, failing
+	r.publish(1)
+
+	results := natsretry.Consume(consumer, policy, retry.EachOptions[jetstream.Msg]{
+		Parking:    natsretry.ParkIn(js, "PARKED"),
+		DeadLetter: natsretry.DeadLetterTo(js, "dead"),
+	}, handle)
+	sub := results.Subscribe(t.Context(), func(result) {})
+	t.Cleanup(func() { <-sub.Done() })
+	r.awaitCount("PARKED", 1)
+	r.awaitInfo("the ack", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 0 })
+
+	stored, want := r.stored("PARKED")[0], fixture(t, "parked-format-1.json")[0]
+	assert.Regexp(t, `^rebound\.parked\.PARKED\.IN\.c\.wait\.`, stored.Subject)
+	for _, key := range []string{"traceparent", "Rebound-Original-Nats-Msg-Id"} {
+		want.Header.Del(key)
+	}
+	stored.Header.Del("Nats-Rollup") // The server adds it.
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(want.Header)), slices.Collect(maps.Keys(stored.Header)))
 }

@@ -24,6 +24,8 @@ var errReplaced = fmt.Errorf("natsretry: another consumer or stream has taken th
 type link struct {
 	consumer      jetstream.Consumer
 	hasDeadLetter bool
+	lot           *lot // where its messages are parked, if anywhere
+	readsLot      bool // its messages are the parked ones
 
 	info     atomic.Pointer[jetstream.ConsumerInfo] // the latest
 	first    atomic.Pointer[jetstream.ConsumerInfo] // nil until the server has given one

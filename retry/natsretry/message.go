@@ -11,15 +11,63 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// message is one delivery from the server.
+// message is one delivery from the server. One that was parked shows the subject,
+// headers and position with which it first came.
 type message struct {
 	jetstream.Msg
 	link     *link
 	delivery *jetstream.MsgMetadata
+	parked   *parked // nil for a fresh message
 }
 
-// received returns the message behind what the consumer core holds.
-func received(msg jetstream.Msg) *message { return msg.(*message) }
+func newMessage(msg jetstream.Msg, l *link, delivery *jetstream.MsgMetadata) *message {
+	m := &message{Msg: msg, link: l, delivery: delivery}
+	if l.readsLot {
+		m.parked = unpark(msg, delivery)
+	}
+	return m
+}
+
+// received returns the delivery behind msg, or nil if msg did not come from Consume.
+func received(msg jetstream.Msg) *message {
+	switch m := msg.(type) {
+	case *message:
+		return m
+	case *attempt:
+		return m.message
+	}
+	return nil
+}
+
+func (m *message) Subject() string {
+	if m.parked != nil {
+		return m.parked.subject
+	}
+	return m.Msg.Subject()
+}
+
+func (m *message) Headers() nats.Header {
+	if m.parked != nil {
+		return m.parked.header
+	}
+	return m.Msg.Headers()
+}
+
+func (m *message) Metadata() (*jetstream.MsgMetadata, error) { return new(*m.origin()), nil }
+
+func (m *message) origin() *jetstream.MsgMetadata {
+	if m.parked != nil {
+		return &m.parked.meta
+	}
+	return m.delivery
+}
+
+func (m *message) damage() error {
+	if m.parked != nil {
+		return m.parked.damage
+	}
+	return nil
+}
 
 // id is the same for every delivery. The time tells apart two streams of one name.
 func (m *message) id() string {
@@ -29,7 +77,7 @@ func (m *message) id() string {
 }
 
 func (m *message) name() string {
-	return fmt.Sprintf("message %d on %s", m.delivery.Sequence.Stream, m.Subject())
+	return fmt.Sprintf("message %d on %s", m.origin().Sequence.Stream, m.Subject())
 }
 
 // attempt is what a handler gets. It may change the payload and the headers, which

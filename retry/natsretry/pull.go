@@ -13,7 +13,7 @@ import (
 
 const (
 	// A pull for one message stays open this long: longer as the consumer stays idle.
-	minWait, maxWait = 100 * time.Millisecond, time.Second
+	minPull, maxPull = 100 * time.Millisecond, time.Second
 	// clientGrace is how long after a pull's expiry the client stops waiting for an answer.
 	clientGrace = time.Second
 
@@ -51,7 +51,7 @@ type puller struct {
 	delivered   uint64 // by the consumer, at the last silent pull
 }
 
-func newPuller(l *link) *puller { return &puller{link: l, wait: minWait, size: 1} }
+func newPuller(l *link) *puller { return &puller{link: l, wait: minPull, size: 1} }
 
 // pull makes one request. It returns errCutShort if the client ended it for no known reason.
 func (p *puller) pull(ctx context.Context, room consumer.Room, deliver func(jetstream.Msg)) error {
@@ -88,9 +88,9 @@ func (p *puller) pullOne(ctx context.Context, deliver func(jetstream.Msg)) error
 		return err
 	}
 	got, _, err := p.read(ctx, batch, deliver)
-	p.wait = min(2*p.wait, maxWait)
+	p.wait = min(2*p.wait, maxPull)
 	if got > 0 || ctx.Err() != nil {
-		p.wait = minWait
+		p.wait = minPull
 	}
 	switch took := time.Since(start); {
 	case got > 0 || err != nil:
@@ -136,7 +136,7 @@ func (p *puller) read(ctx context.Context, batch jetstream.MessageBatch, deliver
 		got, bytes, largest = got+1, bytes+size, max(largest, size)
 		p.backlog = int(meta.NumPending)
 		if p.isOurs(ctx, meta) {
-			deliver(&message{Msg: msg, link: p.link, delivery: meta})
+			deliver(newMessage(msg, p.link, meta))
 		}
 	}
 	if got > 0 {

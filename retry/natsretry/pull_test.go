@@ -150,7 +150,7 @@ func TestMessageThatLooksLikeAStatusIsReportedAndHoldsUpNoOther(t *testing.T) {
 			var log logbook
 			r.start(log.on(quickly), options{}, r.handle)
 			brokertest.Await(t, "the others", func() bool { return r.Distinct() == 20 })
-			// REPORT brokertest.Await(t, "the report", func() bool { return log.count("a header named Status") == 1 })
+			brokertest.Await(t, "the report", func() bool { return log.count("a header named Status") == 1 })
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package natsretry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -21,33 +22,67 @@ const (
 // queue is one subscription's link to JetStream.
 type queue struct {
 	fresh *link
+	due   *link // for parked messages; nil without ParkIn
 }
 
 func source(c jetstream.Consumer, opts retry.EachOptions[jetstream.Msg]) consumer.Source[jetstream.Msg] {
 	return consumer.FromQueue(func(ctx context.Context) (consumer.Queue[jetstream.Msg], error) {
 		q := &queue{fresh: &link{consumer: c, hasDeadLetter: opts.DeadLetter != nil}}
-		if err := q.fresh.inspect(ctx); err != nil {
+		err := q.fresh.inspect(ctx)
+		if p, ok := opts.Parking.(*parking); ok && err == nil {
+			err = q.openLot(ctx, p)
+		}
+		if err != nil {
 			return consumer.Queue[jetstream.Msg]{}, err
 		}
 		return q.adapter(), nil
 	})
 }
 
-func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
-	return consumer.Queue[jetstream.Msg]{
-		ID:        func(msg jetstream.Msg) string { return received(msg).id() },
-		Name:      func(msg jetstream.Msg) string { return received(msg).name() },
-		Size:      func(msg jetstream.Msg) int { return len(msg.Data()) },
-		Receive:   newPuller(q.fresh).receive,
-		Ack:       acknowledge,
-		HandBack:  q.handBack,
-		KeepAlive: q.keepAlive,
-		Lease:     q.fresh.ackWait,
-		Deliveries: func(msg jetstream.Msg) (count, limit int) {
-			return int(received(msg).delivery.NumDelivered), max(q.fresh.config().MaxDeliver, 0)
-		},
-		Watch: q.watch,
+func (q *queue) openLot(ctx context.Context, p *parking) error {
+	lot, err := newLot(p, q.fresh.info.Load())
+	if err != nil {
+		return err
 	}
+	due, err := lot.open(ctx, q.fresh)
+	if err != nil {
+		return err
+	}
+	q.fresh.lot = lot
+	q.due = &link{consumer: due, hasDeadLetter: q.fresh.hasDeadLetter, lot: lot, readsLot: true}
+	return q.due.inspect(ctx)
+}
+
+func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
+	adapter := consumer.Queue[jetstream.Msg]{
+		ID:         func(msg jetstream.Msg) string { return received(msg).id() },
+		Name:       func(msg jetstream.Msg) string { return received(msg).name() },
+		Size:       func(msg jetstream.Msg) int { return len(msg.Data()) },
+		Check:      func(msg jetstream.Msg) error { return received(msg).damage() },
+		Receive:    newPuller(q.fresh).receive,
+		Ack:        acknowledge,
+		HandBack:   q.handBack,
+		KeepAlive:  q.keepAlive,
+		Lease:      q.fresh.ackWait,
+		Deliveries: q.deliveries,
+		Watch:      q.watch,
+	}
+	if q.due != nil {
+		adapter.ReceiveParked = newPuller(q.due).receive
+		adapter.Lease = func() time.Duration { return min(q.fresh.ackWait(), q.due.ackWait()) }
+		adapter.Close = func(context.Context) error {
+			q.due.lot.closed.Store(true)
+			return nil
+		}
+	}
+	return adapter
+}
+
+// deliveries guards a parked message by the limit of the consumer that it came from,
+// unless the one that delivers it now has its own.
+func (q *queue) deliveries(msg jetstream.Msg) (count, limit int) {
+	m := received(msg)
+	return int(m.delivery.NumDelivered), cmp.Or(max(m.link.config().MaxDeliver, 0), max(q.fresh.config().MaxDeliver, 0))
 }
 
 // acknowledge waits for the server's answer: a plain Ack succeeds with the server down.
@@ -106,7 +141,11 @@ func tellEach(held []jetstream.Msg, send func(jetstream.Msg) error) error {
 // only a waiting pull that its consumer was deleted, so watch has to ask.
 func (q *queue) watch(ctx context.Context) error {
 	for pause(ctx, watchInterval) {
-		if err := q.fresh.inspect(ctx); err != nil {
+		err := q.fresh.inspect(ctx)
+		if err == nil && q.due != nil {
+			err = cmp.Or(explain("parking in "+q.due.lot.stream, q.due.inspect(ctx)), q.due.lot.inspect(ctx))
+		}
+		if err != nil {
 			return err
 		}
 	}

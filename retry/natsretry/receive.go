@@ -40,7 +40,7 @@ func (p *puller) receive(ctx context.Context, room consumer.Room, deliver func(j
 	}
 	p.silentPulls = 0
 	p.heard.Store(new(time.Now()))
-	consumer.Report(ctx, "read a message", p.discarded)
+	consumer.Report(ctx, "read "+p.info.Load().Name, p.discarded)
 	if isCrowded(err) {
 		pause(ctx, p.wait)
 	}
@@ -73,7 +73,7 @@ func isDiscard(err error) bool {
 // that it takes no others with it.
 func (p *puller) noteDiscard(cause error) {
 	p.singlyUntil = time.Now().Add(2 * p.ackWait())
-	p.wait = minWait
+	p.wait = minPull
 	info := p.info.Load()
 	p.discarded = fmt.Errorf("natsretry: the client discards a message of stream %s, above sequence %d, as it does one with an empty body and a header named Status; delete it from the stream (%w)",
 		info.Stream, info.AckFloor.Stream, cause)

@@ -20,6 +20,7 @@ const requestTimeout = 2 * time.Second
 
 // The server's error codes for which the client has no name.
 const (
+	codeNoPeers            = 10005
 	codeClusterUnavailable = 10008
 	codeMessageTooLarge    = 10054
 	codeHeadersTooLarge    = 10097

@@ -167,3 +167,12 @@ func (r *rig) stored(name string) (all []*jetstream.RawStreamMsg) {
 	}
 	return all
 }
+
+// count returns the number of messages in a stream, or -1 if there is no such stream.
+func (r *rig) count(name string) int {
+	stream, err := r.js.Stream(r.t.Context(), name)
+	if err != nil {
+		return -1
+	}
+	return int(stream.CachedInfo().State.Msgs)
+}

@@ -25,6 +25,8 @@ import (
 
 var orders = []string{"tea", "flaky scones", "poison", "jam"}
 
+var errOvenOff = errors.New("the oven is off")
+
 func main() {
 	url := flag.String("server", "", "the `URL` of a NATS server with JetStream")
 	flag.Parse()
@@ -67,7 +69,9 @@ func run(ctx context.Context, url string, out io.Writer) error {
 		return err
 	}
 
-	results := natsretry.Consume(consumer, retry.MaxRetries(2), retry.EachOptions[jetstream.Msg]{
+	// While the oven is off, orders wait for it. Only a burnt one becomes a dead letter.
+	breaker := retry.NewBreaker(retry.BreakerOptions{IsOutage: func(err error) bool { return errors.Is(err, errOvenOff) }})
+	results := natsretry.Consume(consumer, retry.MaxRetries(2).WithBreaker(breaker), retry.EachOptions[jetstream.Msg]{
 		Workers:    4,
 		DeadLetter: natsretry.DeadLetterTo(js, name+".dead"),
 	}, cook)
@@ -87,9 +91,11 @@ func run(ctx context.Context, url string, out io.Writer) error {
 }
 
 func cook(ctx context.Context, msg jetstream.Msg) (string, error) {
-	order := string(msg.Data())
-	if order == "poison" || order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1 {
+	switch order := string(msg.Data()); {
+	case order == "poison":
 		return "", errors.New("burnt")
+	case order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1:
+		return "", errOvenOff
 	}
 	return "served", nil
 }

@@ -7,8 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
+	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
+	"github.com/rebound-go/rebound/testutil"
 )
 
 const lease = 30 * time.Second
@@ -52,5 +56,36 @@ func TestAdapter(t *testing.T) {
 			Payload: func(m Message) string { return m.Body },
 			Lease:   lease,
 		}
+	})
+}
+
+func TestOutageAndCrash(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		type Order = consumertest.Message[int]
+		broker := consumertest.NewQueue[int](consumertest.QueueOptions{})
+		for amount := range 100 {
+			broker.Publish("", amount)
+		}
+		charge := func(context.Context, Order) (string, error) {
+			if h.Elapsed() < 10*time.Minute {
+				return "", errors.New("503")
+			}
+			return "charged", nil
+		}
+		start := func(ctx context.Context) {
+			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+			opts := retry.EachOptions[Order]{Workers: 8, DeadLetter: broker.DeadLetter}
+			consumer.Consume(broker.Source(), policy, opts, charge).Subscribe(ctx, func(retry.Result[Order, string]) {})
+		}
+
+		ctx, crash := consumertest.WithCrash(h.Context())
+		start(ctx)
+		h.Advance(5 * time.Minute)
+		crash()
+		start(h.Context())
+		h.Advance(6 * time.Minute)
+
+		assert.Empty(t, broker.Unfinished())
+		assert.Empty(t, broker.DeadLetters())
 	})
 }

@@ -2,9 +2,12 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -52,21 +55,27 @@ type plan struct {
 	maxDeliveries                 int
 	wait                          time.Duration
 	crashes, outages, rebalances  bool
+	breaker, parking              bool
+	batch                         int // 0 for Consume
+	maxWait                       time.Duration
+	knowsOutage, namesRows        bool
 }
 
 func drawPlan(r *rand.Rand) plan {
 	p := plan{
 		log: r.IntN(2) == 0, partitions: 1 + r.IntN(4), members: 1 + r.IntN(3), keys: 1 + r.IntN(6),
 		workers: 1 + r.IntN(4), maxPending: oneOf(r, 0, 1, 3, 8), maxBytes: oneOf(r, 0, 0, 1, 30),
-		ownKey: r.IntN(2) == 0, wait: oneOf(r, 0, 100*time.Millisecond, 4*time.Second),
+		ownKey: r.IntN(2) == 0, wait: oneOf(r, 0, 100*time.Millisecond, 4*time.Second, time.Minute),
 		crashes: r.IntN(3) > 0, outages: r.IntN(3) == 0, rebalances: r.IntN(3) > 0,
+		breaker: r.IntN(2) == 0, parking: r.IntN(3) == 0, batch: oneOf(r, 0, 0, 0, 1, 4), maxWait: oneOf(r, time.Millisecond, time.Second),
+		knowsOutage: r.IntN(2) == 0, namesRows: r.IntN(2) == 0,
 	}
 	if !p.log && r.IntN(4) == 0 {
 		p.maxDeliveries = 100
 	}
 	if !p.log && r.IntN(3) == 0 {
 		// A queue keeps order only in this case, which chance alone would seldom give.
-		p.ownKey, p.members, p.crashes, p.outages = true, 1, false, false
+		p.ownKey, p.members, p.crashes, p.outages, p.parking = true, 1, false, false, false
 	}
 	return p
 }
@@ -75,24 +84,25 @@ func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choi
 
 // keepsOrder says whether the manual promises each key's order.
 func (p plan) keepsOrder() bool {
-	return p.log || p.ownKey && p.members == 1 && !p.crashes && !p.outages
+	return !p.parking && (p.log || p.ownKey && p.members == 1 && !p.crashes && !p.outages)
 }
 
 // mayRepeat says whether the manual allows a message to succeed twice.
 func (p plan) mayRepeat() bool {
-	return p.crashes || p.outages || p.log && p.ownKey || !p.log && p.rebalances
+	return p.crashes || p.outages || p.log && (p.ownKey || p.batch > 0 || p.parking) || !p.log && p.rebalances
 }
 
 // order is the story of one message.
 type order struct {
-	key      string
-	previous *order // of its key
-	poison   bool
-	failures int // that it has still to meet
-	takes    time.Duration
+	key           string
+	previous      *order // of its key
+	poison, flaky bool
+	failures      int // that it has still to meet
+	takes         time.Duration
 
 	succeeded, buried int
 	running           *process
+	metOutage         bool
 }
 
 func (o *order) finished() bool { return o == nil || o.succeeded+o.buried > 0 }
@@ -114,9 +124,12 @@ type world struct {
 	down      bool
 	processes []*process
 
-	mu     sync.Mutex
-	orders map[string]*order
-	last   map[string]*order
+	monitor retry.Monitor
+
+	mu          sync.Mutex
+	serviceDown bool
+	orders      map[string]*order
+	last        map[string]*order
 }
 
 func newWorld(t *testing.T, h *testutil.Harness, seed int) *world {
@@ -134,7 +147,7 @@ func (w *world) play() {
 	for range 10 + w.rand.IntN(20) {
 		w.fill()
 		p := oneOf(w.rand, w.processes...)
-		switch w.rand.IntN(10) {
+		switch w.rand.IntN(11) {
 		case 0:
 			p.ending = true
 			p.stop()
@@ -150,11 +163,19 @@ func (w *world) play() {
 		case 6:
 			w.down = w.outages && !w.down
 			w.broker.SetDown(w.down)
+		case 7:
+			w.setServiceDown(w.breaker && !w.serviceDown)
 		default:
 			w.publish(1 + w.rand.IntN(8))
 		}
 		w.h.Advance(oneOf(w.rand, 0, time.Millisecond, 50*time.Millisecond, 700*time.Millisecond, 4*time.Second))
 	}
+}
+
+func (w *world) setServiceDown(down bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.serviceDown = down
 }
 
 func (w *world) crash(p *process) {
@@ -175,6 +196,7 @@ func (w *world) publish(n int) {
 			key: key, previous: w.last[key], poison: w.rand.IntN(12) == 0, failures: oneOf(w.rand, 0, 0, 0, 1, 2),
 			takes: oneOf(w.rand, 0, 0, 50*time.Millisecond, 700*time.Millisecond),
 		}
+		o.flaky = o.failures > 0
 		w.orders[value], w.last[key] = o, o
 		w.broker.Publish(key, value)
 	}
@@ -201,48 +223,93 @@ func (w *world) start() *process {
 	stop := make(chan struct{})
 	ctx, crash := consumertest.WithCrash(w.h.Context())
 	p := &process{stop: sync.OnceFunc(func() { close(stop) }), crash: crash}
-	opts := options{Workers: w.workers, MaxPending: w.maxPending, MaxBytes: w.maxBytes, Stop: stop, DeadLetter: w.bury}
+	opts := options{Workers: w.workers, MaxPending: w.maxPending, MaxBytes: w.maxBytes, Stop: stop, DeadLetter: w.bury, Monitor: &w.monitor}
 	if w.ownKey {
 		opts.Key = byKey
 	}
+	if w.parking {
+		opts.Parking, opts.ParkAfter = w.broker.Parking(), 2*time.Second
+	}
 	policy := retry.MaxRetries(2).WithBackoff(backoff.Constant(w.wait))
-	p.sub = consumer.Consume(w.broker.Source(), policy, opts, func(ctx context.Context, m message) (int, error) {
-		return 0, w.handle(ctx, p, m)
-	}).Subscribe(ctx, func(result) {})
+	if w.breaker {
+		policy = policy.WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: w.isOutage()}))
+	}
+	results := consumer.Consume(w.broker.Source(), policy, opts, func(ctx context.Context, m message) (struct{}, error) {
+		return struct{}{}, w.call(ctx, p, m)[0]
+	})
+	if w.batch > 0 {
+		results = consumer.ConsumeBatch(w.broker.Source(), policy, opts, w.batch, w.maxWait, func(ctx context.Context, batch []message) error {
+			failures := w.call(ctx, p, batch...)
+			if len(failures) == 0 {
+				return nil
+			} else if w.namesRows {
+				return failures
+			}
+			return failures[slices.Min(slices.Collect(maps.Keys(failures)))]
+		})
+	}
+	p.sub = results.Subscribe(ctx, func(retry.Result[message, struct{}]) {})
 	return p
 }
 
-func (w *world) handle(ctx context.Context, p *process, m message) error {
+var errOutage = errors.New("the service is down")
+
+func (w *world) isOutage() func(error) bool {
+	if !w.knowsOutage {
+		return nil
+	}
+	return func(err error) bool { return errors.Is(err, errOutage) }
+}
+
+// call is the service. Unless it names the rows that fail, they fail the whole batch.
+func (w *world) call(ctx context.Context, p *process, batch ...message) retry.BatchError {
+	work(ctx, w.enter(p, batch))
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o := w.orders[m.Value]
-	if p.crashed {
-		return errService
+	failures := retry.BatchError{}
+	for i, m := range batch {
+		o := w.orders[m.Value]
+		if o.running == p {
+			o.running = nil
+		}
+		switch {
+		case p.crashed || w.serviceDown:
+			failures[i], o.metOutage = errOutage, o.metOutage || w.serviceDown
+		case o.poison:
+			failures[i] = errService
+		case o.failures > 0:
+			o.failures--
+			failures[i] = errService
+		}
 	}
-	if w.keepsOrder() {
-		assert.True(w.t, o.previous.finished(), "%s began before the one ahead of it in %s was finished", m.Value, o.key)
+	for i, m := range batch {
+		if len(failures) == 0 || w.namesRows && failures[i] == nil {
+			w.orders[m.Value].succeeded++
+		}
 	}
-	if other := o.running; other != nil && !other.crashed {
-		assert.False(w.t, w.log || other == p, "%s runs twice at once", m.Value)
-	}
+	return failures
+}
 
-	o.running = p
-	w.mu.Unlock()
-	work(ctx, o.takes)
+// enter checks that the messages may run now, and returns how long they take.
+func (w *world) enter(p *process, batch []message) (takes time.Duration) {
 	w.mu.Lock()
-	if o.running == p {
-		o.running = nil
+	defer w.mu.Unlock()
+	if p.crashed {
+		return 0
 	}
-
-	switch {
-	case p.crashed || o.poison:
-		return errService
-	case o.failures > 0:
-		o.failures--
-		return errService
+	for _, m := range batch {
+		o := w.orders[m.Value]
+		if w.keepsOrder() {
+			assert.True(w.t, o.previous.finished(), "%s began before the one ahead of it in %s was finished", m.Value, o.key)
+		}
+		// A parked copy may run beside an original that has come again.
+		if other := o.running; other != nil && !other.crashed && !w.parking {
+			assert.False(w.t, w.log || other == p, "%s runs twice at once", m.Value)
+		}
+		assert.False(w.t, w.broker.Parking().Progress(m).Due.After(time.Now()), "%s runs before it is due", m.Value)
+		o.running, takes = p, max(takes, o.takes)
 	}
-	o.succeeded++
-	return nil
+	return takes
 }
 
 func (w *world) bury(ctx context.Context, m message, failure error) error {
@@ -258,7 +325,10 @@ func (w *world) bury(ctx context.Context, m message, failure error) error {
 // recover ends the faults, and lets the members finish what is left.
 func (w *world) recover() {
 	w.broker.SetDown(false)
-	for deadline := w.h.Elapsed() + 2*time.Hour; len(w.broker.Unfinished()) > 0; w.h.Advance(2 * time.Second) {
+	w.setServiceDown(false)
+	pause := time.Second
+	for deadline := w.h.Elapsed() + 12*time.Hour; len(w.broker.Unfinished()) > 0; w.h.Advance(pause) {
+		pause = min(2*pause, time.Minute)
 		require.Less(w.t, w.h.Elapsed(), deadline, "wedged, with these left: %v", w.broker.Unfinished())
 		w.fill()
 	}
@@ -271,10 +341,22 @@ func (w *world) recover() {
 	}
 }
 
+// mayBuryHealthy says whether the manual allows a message that is no poison to give up.
+// Its own failures and those of an outage add up, and a breaker that has to guess runs
+// out of Patience.
+func (w *world) mayBuryHealthy(o *order) bool {
+	guesses := w.breaker && !w.knowsOutage
+	return !o.poison && (o.flaky && o.metOutage || guesses && (o.flaky || o.metOutage))
+}
+
 func (w *world) audit() {
+	now := w.monitor.Snapshot()
+	assert.Equal(w.t, retry.Snapshot{Succeeded: now.Succeeded, GaveUp: now.GaveUp, Retries: now.Retries, Parked: now.Parked}, now, "the gauges")
 	for value, o := range w.orders {
 		assert.True(w.t, o.finished(), "%s is lost", value)
-		assert.Equal(w.t, o.poison, o.buried > 0, "whether %s is a dead letter", value)
+		if !w.mayBuryHealthy(o) {
+			assert.Equal(w.t, o.poison, o.buried > 0, "whether %s is a dead letter", value)
+		}
 		if !w.mayRepeat() {
 			assert.Equal(w.t, 1, o.succeeded+o.buried, "how often %s was finished", value)
 		}

@@ -103,6 +103,9 @@ func (s *Scope) Stop() {
 // Stopped reports whether s has stopped, or is about to be cancelled.
 func (s *Scope) Stopped() bool { return s.stopped || s.sub.cancelled.Load() }
 
+// OnQueue is false if nobody is running the queue, so the caller has no right to s.
+func (s *Scope) OnQueue() bool { return s.sub.state.Load() != idle }
+
 // Subscription returns, to any goroutine, the subscription that s belongs to.
 func (s *Scope) Subscription() *Subscription { return s.sub }
 

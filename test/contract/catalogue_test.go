@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/audit"
 	"github.com/rebound-go/rebound/observable"
 	op "github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
@@ -98,7 +99,7 @@ func (k kit) each(src stream, p retry.Policy, opts retry.EachOptions[int]) strea
 
 // input passes on a panic that ended only its item, as the suite expects of any other.
 func input[R any](r retry.Result[int, R]) int {
-	if isPanic(r.Err) {
+	if audit.IsPanic(r.Err) {
 		panic(r.Err)
 	}
 	return r.Input
@@ -214,6 +215,10 @@ var catalogue = []entry{
 
 	{name: "Catch", shields: true, apply: func(k kit, s stream) stream {
 		return op.Catch(op.Concat(s, observable.Fail[int](errFlaky)), func(error) stream { return k.inner(0) })
+	}},
+	{name: "Catch/shared", shields: true, apply: func(k kit, s stream) stream {
+		// A panic comes out of a Share as an error, and Catch must not see it.
+		return op.Catch(op.Share(op.Map(s, k.same)), func(error) stream { return observable.Just(9) })
 	}},
 	{name: "Finally", holds: 1, apply: func(k kit, s stream) stream { return op.Finally(s, func(error) { k.callback() }) }},
 	{name: "RetryWhen", retries: true, apply: func(k kit, s stream) stream {

@@ -80,7 +80,7 @@ func (s *simulation) conserve(ctx context.Context, seed int) {
 	}
 
 	assert.NoError(s.t, err, "pipeline %d", seed)
-	assert.Zero(s.t, s.all.n.Load(), "pipeline %d: work is still running after its end", seed)
+	assert.Zero(s.t, s.all.Count(), "pipeline %d: work is still running after its end", seed)
 	for _, v := range slices.Sorted(maps.Keys(l.accepted)) {
 		if !assert.Equal(s.t, 1, l.seen[v], "pipeline %d: the deliveries of accepted value %d", seed, v) {
 			return

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/goleak"
 
+	"github.com/rebound-go/rebound/internal/audit"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/internal/virtual"
 	"github.com/rebound-go/rebound/observable"
@@ -68,7 +69,7 @@ type simulation struct {
 	t       *testing.T
 	rand    *rand.Rand
 	tick    time.Duration
-	all     activity
+	all     audit.Activity
 	calls   atomic.Int64
 	panicAt int64
 	crashed atomic.Bool
@@ -76,7 +77,7 @@ type simulation struct {
 }
 
 // plan builds a part of the pipeline, whose work counts toward an activity.
-type plan func(*activity) stream
+type plan func(*audit.Activity) stream
 
 func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 	s := &simulation{t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), tick: tick}
@@ -100,15 +101,15 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 	err := s.consume(ctx, pipeline)
 	s.ended.Store(true)
 
-	assert.Zero(t, s.all.n.Load(), "pipeline %d: work is still running after its end", seed)
+	assert.Zero(t, s.all.Count(), "pipeline %d: work is still running after its end", seed)
 	switch {
-	case isPanic(err):
+	case audit.IsPanic(err):
 		assert.True(t, s.crashed.Load(), "pipeline %d: %v", seed, err)
 	case errors.Is(err, context.Canceled):
 		assert.Error(t, ctx.Err(), "pipeline %d", seed)
 	case err != nil:
 		expected := false
-		for _, known := range []error{errSource, errFlaky, op.ErrTimeout, retry.ErrExhausted} {
+		for _, known := range []error{audit.ErrSource, errFlaky, op.ErrTimeout, retry.ErrExhausted} {
 			expected = expected || errors.Is(err, known)
 		}
 		assert.True(t, expected, "pipeline %d ended with %v", seed, err)
@@ -164,18 +165,18 @@ func (s *simulation) draw(depth int, mainLine bool) plan {
 	e := catalogue[s.rand.IntN(len(catalogue))]
 	src, other := s.draw(depth-1, mainLine), s.draw(s.rand.IntN(min(depth, 2)), false)
 	duration := s.ticks(3)
-	return func(a *activity) stream {
+	return func(a *audit.Activity) stream {
 		return audited(s.t, e, kit{
 			tick: s.tick, callback: s.callback,
-			other: func() stream { return probe(s.t, a, other(a)) },
+			other: func() stream { return audit.Probe(s.t, a, other(a)) },
 			block: func(ctx context.Context) error { return s.work(ctx, a, duration) },
 		}, a, src)
 	}
 }
 
 // work takes a while, and longer still to leave when it is cancelled.
-func (s *simulation) work(ctx context.Context, a *activity, d time.Duration) error {
-	defer a.begin()()
+func (s *simulation) work(ctx context.Context, a *audit.Activity, d time.Duration) error {
+	defer a.Begin()()
 	s.callback()
 	if sleep(ctx, d); ctx.Err() != nil {
 		sleep(context.WithoutCancel(ctx), d)
@@ -190,17 +191,17 @@ func (s *simulation) drawSource(mayBeLong bool) plan {
 	}
 	end := observable.Empty[int]()
 	if s.rand.IntN(4) == 0 {
-		end = observable.Fail[int](errSource)
+		end = observable.Fail[int](audit.ErrSource)
 	}
-	return func(a *activity) stream { return op.Concat(s.source(kind, a, n, d), end) }
+	return func(a *audit.Activity) stream { return op.Concat(s.source(kind, a, n, d), end) }
 }
 
-func (s *simulation) source(kind int, a *activity, n int, d time.Duration) stream {
+func (s *simulation) source(kind int, a *audit.Activity, n int, d time.Duration) stream {
 	flaky := func(ctx context.Context) (int, error) {
 		if err := s.work(ctx, a, d); err != nil || retry.AttemptFrom(ctx).Number > n {
 			return n, err
 		}
-		return 0, errSource
+		return 0, audit.ErrSource
 	}
 	policy := retry.MaxRetries(2).WithBackoff(kit{tick: s.tick, callback: func() {}}.delay).WithAttemptTimeout(3 * s.tick)
 	switch kind {
@@ -208,7 +209,7 @@ func (s *simulation) source(kind int, a *activity, n int, d time.Duration) strea
 		return op.Take(observable.Interval(d+s.tick), n)
 	case 1:
 		return observable.Create(func(ctx context.Context, emit func(int) error) error {
-			defer a.begin()()
+			defer a.Begin()()
 			for v := range n {
 				if err := errors.Join(s.work(ctx, a, d), emit(v)); err != nil {
 					return err
@@ -228,7 +229,7 @@ func (s *simulation) source(kind int, a *activity, n int, d time.Duration) strea
 		})
 	case 6:
 		return observable.FromSeq(func(yield func(int) bool) {
-			defer a.begin()()
+			defer a.Begin()()
 			for v := 0; v < n && yield(v); v++ {
 				s.callback()
 			}

@@ -60,3 +60,36 @@ func ExampleSubject() {
 	// price 10
 	// price 12
 }
+
+func ExampleNewReplaySubject() {
+	ctx := context.Background()
+	status := observable.NewReplaySubject[string](1)
+	for _, s := range []string{"starting", "ready"} {
+		if err := status.Publish(ctx, s); err != nil {
+			fmt.Println(err)
+		}
+	}
+	fmt.Println(status.Observable().First(ctx))
+	// Output: ready <nil>
+}
+
+// Each page names the next one.
+func ExampleUnfold() {
+	nextOf := map[string]string{"": "p2", "p2": "p3"}
+	pages := observable.Unfold("", func(_ context.Context, token string) (string, string, bool, error) {
+		next := nextOf[token]
+		return "/items?page=" + token, next, next != "", nil
+	})
+	fmt.Println(pages.ToSlice(context.Background()))
+	// Output: [/items?page= /items?page=p2 /items?page=p3] <nil>
+}
+
+func ExampleUsing() {
+	connect := func(context.Context) (string, error) { return "db", nil }
+	query := func(conn string) observable.Observable[string] { return observable.Just("a row of " + conn) }
+	disconnect := func(conn string) { fmt.Println("closing", conn) }
+	fmt.Println(observable.Using(connect, query, disconnect).ToSlice(context.Background()))
+	// Output:
+	// closing db
+	// [a row of db] <nil>
+}

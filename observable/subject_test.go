@@ -76,3 +76,20 @@ func TestSubscribersSeeOneOrder(t *testing.T) {
 	assert.Equal(t, seen[0], seen[1])
 	assert.Equal(t, seen[0], seen[2])
 }
+
+func TestReplaySubjectGivesItsLastValuesFirst(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		subject := observable.NewReplaySubject[string](2)
+		early := testutil.Record(h, subject.Observable())
+		for _, v := range []string{"a", "b", "c"} {
+			require.NoError(t, subject.Publish(h.Context(), v))
+		}
+		late := testutil.Record(h, subject.Observable())
+		require.NoError(t, subject.Publish(h.Context(), "d"))
+		subject.Fail(errBoom)
+
+		testutil.Record(h, subject.Observable()).Expect("(cd#)")
+		early.Expect("(abcd#)")
+		late.Expect("(bcd#)")
+	})
+}

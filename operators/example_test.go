@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -296,4 +297,92 @@ func ExampleDrainOn() {
 	batches := operators.Batch(observable.FromChan(events), 100, time.Hour)
 	fmt.Println(operators.DrainOn(batches, observable.FromChan(stop)).ToSlice(context.Background()))
 	// Output: [[a b]] <nil>
+}
+
+func ExampleProcess() {
+	differences := operators.Process(observable.Just(1, 4, 9), func(s *operators.Stage[int]) operators.Handlers[int] {
+		previous := 0 // one for each subscription, and no lock
+		return operators.Handlers[int]{Next: func(v int) {
+			s.Emit(v - previous)
+			previous = v
+		}}
+	})
+	show(differences)
+	// Output: [1 3 5] <nil>
+}
+
+func ExampleStartWith() {
+	show(operators.StartWith(observable.Just("row"), "header"))
+	// Output: [header row] <nil>
+}
+
+func ExampleTakeThrough() {
+	show(operators.TakeThrough(observable.Just("queued", "done", "archived"), func(s string) bool { return s == "done" }))
+	// Output: [queued done] <nil>
+}
+
+func ExampleMapUnordered() {
+	square := func(_ context.Context, n int) (int, error) { return n * n, nil }
+	squares, err := operators.MapUnordered(observable.Range(1, 3), 8, square).ToSlice(context.Background())
+	slices.Sort(squares)
+	fmt.Println(squares, err)
+	// Output: [1 4 9] <nil>
+}
+
+func ExampleCombineLatestAll() {
+	show(operators.CombineLatestAll(observable.Just(1), observable.Just(2), observable.Just(3, 4)))
+	// Output: [[1 2 3] [1 2 4]] <nil>
+}
+
+func ExampleSliding() {
+	show(operators.Sliding(observable.Range(1, 4), 3))
+	// Output: [[1 2 3] [2 3 4]] <nil>
+}
+
+func ExampleWindow() {
+	zero := func(time.Time) int { return 0 }
+	perMinute := operators.Window(observable.Just(5, 7), time.Minute, time.Minute, zero, add)
+	show(operators.Reduce(perMinute, 0, add))
+	// Output: [12] <nil>
+}
+
+func ExampleUntilIdle() {
+	show(operators.UntilIdle(operators.StartWith(observable.Never[string](), "last words"), 100*time.Millisecond))
+	// Output: [last words] <nil>
+}
+
+func ExamplePace() {
+	show(operators.Pace(observable.Just("one", "at a", "time"), time.Millisecond))
+	// Output: [one at a time] <nil>
+}
+
+func ExampleThrottleLatest() {
+	show(operators.ThrottleLatest(observable.Just("0%", "50%", "100%"), 100*time.Millisecond))
+	// Output: [0% 100%] <nil>
+}
+
+func ExampleRepeatEvery() {
+	show(operators.Take(operators.RepeatEvery(observable.Just("poll"), time.Millisecond), 3))
+	// Output: [poll poll poll] <nil>
+}
+
+// The second subscription joins when the first has had "b".
+func ExampleShareReplay() {
+	feed := operators.ShareReplay(operators.StartWith(observable.Never[string](), "a", "b"), 2)
+	late := operators.ConcatMap(operators.Skip(feed, 1), func(string) observable.Observable[string] { return feed })
+	show(operators.Take(late, 2))
+	// Output: [a b] <nil>
+}
+
+// Without the wait, the first subscriber could have every value before the second has joined.
+func ExampleShareAfter() {
+	feed := operators.ShareAfter(observable.Range(1, 3), 2)
+	total := 0
+	summing := feed.Subscribe(context.Background(), func(v int) { total += v })
+	show(feed)
+	<-summing.Done()
+	fmt.Println(total)
+	// Output:
+	// [1 2 3] <nil>
+	// 6
 }

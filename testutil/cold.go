@@ -15,6 +15,7 @@ import (
 type Source[T any] struct {
 	harness *Harness
 	script  []Event[T]
+	live    *broadcast // nil for a cold source
 
 	mu    sync.Mutex
 	spans []Span
@@ -31,17 +32,17 @@ type Span struct {
 // subscriber is paused waits, in order. With no ending event, it stays open.
 // A drain completes it, except in an inner stream.
 func Cold[T any](h *Harness, events ...Event[T]) *Source[T] {
-	return newSource(h, events, caller())
+	return newSource("testutil.Cold", h, events, caller())
 }
 
-func newSource[T any](h *Harness, events []Event[T], origin string) *Source[T] {
-	check.NotNil("testutil.Cold", "h", h != nil)
+func newSource[T any](fn string, h *Harness, events []Event[T], origin string) *Source[T] {
+	check.NotNil(fn, "h", h != nil)
 	var previous time.Duration
 	for i, e := range events {
 		if e.At < previous {
-			panic(fmt.Sprintf("testutil.Cold: events[%d] is at %v, before %v", i, e.At, previous))
+			panic(fmt.Sprintf("%s: events[%d] is at %v, before %v", fn, i, e.At, previous))
 		}
-		check.That(!e.Done && e.Err == nil || i == len(events)-1, "testutil.Cold", "events go on after the end")
+		check.That(!e.ends() || i == len(events)-1, fn, "events go on after the end")
 		previous = e.At
 	}
 	s := &Source[T]{harness: h, script: slices.Clone(events)}
@@ -62,37 +63,50 @@ func (s *Source[T]) Subscriptions() []Span {
 }
 
 func (s *Source[T]) play(scope *engine.Scope, out engine.Sink[T]) {
+	kind, now, played := engine.Finite, time.Duration(0), 0
+	if s.live != nil {
+		kind, now = engine.Live, s.harness.Elapsed()
+		played = s.missed(now)
+	}
 	// In turn with synchronous sources: one that wins a race first leaves no span here.
 	scope.Soon(func() {
-		if !scope.Drains(engine.Finite) {
+		if !scope.Drains(kind) {
 			scope.OnStop(s.open())
 		}
 	})
 	var pump engine.Pump
-	played, due := 0, 0
+	due := played
 	pump.Init(scope, func() {
-		for played < due && !scope.Drains(engine.Finite) && pump.Next() {
+		if s.live == nil && scope.Drains(kind) {
+			due = played // Only a hot source has accepted what is due.
+		}
+		for played < due && pump.Next() {
 			e := s.script[played]
-			if played++; e.Done || e.Err != nil {
+			if played++; e.ends() {
 				out.End(e.Err)
-			} else {
-				out.Next(e.Value)
+				return
 			}
+			out.Next(e.Value)
+		}
+		if played == due && scope.Drains(kind) {
+			out.End(nil)
 		}
 	})
 	// A timer only moves the script on by one, so a shuffle cannot reorder it.
 	moveOn := func() {
+		if scope.Drains(kind) {
+			return
+		}
 		due++
+		if s.live != nil {
+			s.live.pass(due)
+		}
 		pump.Wake()
 	}
-	for _, e := range s.script {
-		scope.NewTimer(moveOn).Set(e.At)
+	for _, e := range s.script[played:] {
+		scope.NewTimer(moveOn).Set(e.At - now)
 	}
-	scope.OnDrain(func() {
-		if scope.Drains(engine.Finite) {
-			out.End(nil)
-		}
-	})
+	scope.OnDrain(pump.Wake)
 }
 
 // open notes a subscription, and returns the function that notes its end.

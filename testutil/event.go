@@ -37,3 +37,5 @@ func (e Event[T]) String() string {
 	}
 	return fmt.Sprintf("%v at %v", e.Value, e.At)
 }
+
+func (e Event[T]) ends() bool { return e.Done || e.Err != nil }

@@ -1,9 +1,10 @@
 // Package testutil runs pipelines on a virtual clock, so that a test of an hour's
 // backoff takes microseconds, and gives the same result every time.
 //
-// [Run] provides a [Harness]. [Cold] makes a scripted source and [Record] records
-// a stream; [Marbles] and [Recorder.Expect] do the same from diagrams. [Explore]
-// looks for bugs that depend on the order of simultaneous events.
+// [Run] provides a [Harness]. [Cold] and [Hot] make scripted sources and [Record]
+// records a stream; [Marbles] and [Recorder.Expect] do the same from diagrams. [Explore]
+// looks for bugs that depend on the order of simultaneous events, and [CheckOperator]
+// puts an operator of your own through the contract.
 package testutil
 
 import (

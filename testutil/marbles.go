@@ -29,16 +29,20 @@ type Legend[T any] struct {
 // b at 2.001 s and an error at 2.003 s. A malformed diagram fails the test.
 func Marbles(h *Harness, diagram string) *Source[string] {
 	h.t.Helper()
-	return newSource(h, script(h, diagram, nil, func(r rune) (string, bool) { return string(r), true }), caller())
+	return newSource("testutil.Marbles", h, script(h, diagram, nil, ownSymbol), caller())
 }
 
 // MarblesOf is [Marbles] with the values and the error of a legend.
 func MarblesOf[T any](h *Harness, diagram string, legend Legend[T]) *Source[T] {
 	h.t.Helper()
-	return newSource(h, script(h, diagram, legend.Err, func(r rune) (T, bool) {
-		v, ok := legend.Values[r]
-		return v, ok
-	}), caller())
+	return newSource("testutil.MarblesOf", h, script(h, diagram, legend.Err, legend.lookUp), caller())
+}
+
+func ownSymbol(r rune) (string, bool) { return string(r), true }
+
+func (l Legend[T]) lookUp(r rune) (T, bool) {
+	v, ok := l.Values[r]
+	return v, ok
 }
 
 func script[T any](h *Harness, diagram string, failure error, lookUp func(rune) (T, bool)) []Event[T] {

@@ -54,11 +54,12 @@ func (s *suite) subscribeAgain(normal outcome) {
 			cold.broken(tr, "it subscribes to its source when it is built")
 		}
 		a, b := tr.subscribe(src), tr.subscribe(src)
-		a.shared, b.shared = true, true
+		a.onEnd, b.onEnd = func() {}, func() {} // The work of one may outlast the other.
 		if tr.calls.Load() > 0 {
 			cold.broken(tr, "user code ran while building or subscribing")
 		}
 		first, second = a.finish(), b.finish()
+		tr.checkIdle()
 		laterAt = tr.Elapsed()
 		later = tr.subscribe(src).finish()
 	})
@@ -66,19 +67,28 @@ func (s *suite) subscribeAgain(normal outcome) {
 		tr.Advance(laterAt)
 		fresh = tr.subscribe(tr.bare(usual)).finish()
 	})
-	// Times count too, unless the operator draws them at random.
-	s.try("subscribed to more than once", func(tr *trial) {
-		steady := slices.Equal(tr.subscribe(tr.bare(usual)).finish().times, normal.times) && tr.clock.Rand() == virtual.New(0).Rand()
-		for _, pair := range [][2]outcome{{first, normal}, {second, normal}, {later, fresh}} {
-			got, want := pair[0], pair[1]
-			if !slices.Equal(got.sorted(), want.sorted()) || steady && !slices.Equal(got.times, want.times) {
-				cold.broken(tr, "one of several subscriptions got %v, and a lone one %v; keep state inside Process's start", got, want)
-			}
+	for _, pair := range [][2]outcome{{first, normal}, {second, normal}, {later, fresh}} {
+		got, want := pair[0], pair[1]
+		if !slices.Equal(got.sorted(), want.sorted()) || !slices.Equal(got.times, want.times) && s.isPunctual(normal) {
+			s.broken(cold, "subscribed to more than once", "one subscription got %v, and a lone one %v; keep state inside Process's start", got, want)
 		}
-		if tr.known && (!slices.Equal(first.values, second.values) || !slices.Equal(later.values, fresh.values)) {
-			cold.broken(tr, "the order differs between subscriptions: %v and %v, %v and %v", first, second, later, fresh)
-		}
-	})
+	}
+	if s.known && (!slices.Equal(first.values, second.values) || !slices.Equal(later.values, fresh.values)) {
+		s.broken(cold, "subscribed to more than once", "the order differs: %v and %v, %v and %v", first, second, later, fresh)
+	}
+}
+
+// isPunctual reports whether the operator's times are the same in every lone run, and
+// owe nothing to the scheduler's jitter.
+func (s *suite) isPunctual(normal outcome) bool {
+	punctual := true
+	for i := 0; i < 16 && punctual; i++ {
+		s.try("left undisturbed", func(tr *trial) {
+			times := tr.subscribe(tr.bare(usual)).finish().times
+			punctual = slices.Equal(times, normal.times) && tr.clock.Rand() == virtual.New(0).Rand()
+		})
+	}
+	return punctual
 }
 
 func (s *suite) cancelAtEveryInstant(normal outcome) {
@@ -94,7 +104,7 @@ func (s *suite) cancelAtEveryInstant(normal outcome) {
 			c.sub.Cancel()
 			got := c.settle()
 			// A stream that was only waiting for its goroutines keeps its own end.
-			wasEnding := before.ended || len(before.values) == len(normal.values) && at+grace >= normal.endAt
+			wasEnding := before.ended || len(before.values) == len(normal.values) && (!tr.known || at+grace >= normal.endAt)
 			switch {
 			case !got.ended || got.endAt > at+grace:
 				tidy.broken(tr, "it is still running %v after the cancellation; whatever blocks must heed its context", grace)
@@ -200,8 +210,11 @@ func (s *suite) drainAtEveryInstant(normal outcome) {
 			var c *consumer
 			// Set first, so that it goes before the other events of that instant.
 			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain() })
-			defer drain.Stop()
 			c = tr.subscribe(tr.audited(usual))
+			c.onEnd = func() {
+				drain.Stop()
+				tr.checkIdle()
+			}
 			got := c.finish()
 			if tr.known && (got.err != nil && normal.err == nil || got.endAt > normal.endAt+3*tick) {
 				lossless.broken(tr, "it ended at %v with %v", got.endAt, got.err)
@@ -225,9 +238,7 @@ func (s *suite) failAtEveryStep(outcome) {
 		// An unknown operator may retry or fall back, but a failure must make some difference.
 		// One that has had enough may hear of it late, so only a source with no values counts.
 		if ignored && n == 0 && slices.Equal(got.values, s.undisturbed(script{}).values) {
-			s.try(situation, func(tr *trial) {
-				lossless.broken(tr, "it swallows its source's error, and completes as if the source had")
-			})
+			s.broken(lossless, situation, "it swallows its source's error, and completes as if the source had")
 		}
 	}
 }

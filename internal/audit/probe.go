@@ -50,8 +50,8 @@ func Probe(r Reporter, a *Activity, src Stream) Stream {
 				bounded.broken(r, "a value came while the consumer was paused")
 			}
 			delivering = true
+			defer func() { delivering = false }()
 			out.Next(v)
-			delivering = false
 		}, func(err error) {
 			over = true
 			out.End(err)

@@ -76,6 +76,11 @@ func (s *suite) try(situation string, body func(*trial)) {
 	})
 }
 
+// broken reports a breach that shows only when trials are compared.
+func (s *suite) broken(r rule, situation, format string, args ...any) {
+	r.broken(&trial{t: s.t, kind: s.kind, situation: situation, reported: &s.reported}, format, args...)
+}
+
 func (s *suite) undisturbed(sc script) (o outcome) {
 	s.try("left undisturbed", func(tr *trial) {
 		o = tr.subscribe(tr.audited(sc)).finish()

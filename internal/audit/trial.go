@@ -116,7 +116,7 @@ type consumer struct {
 	trial   *trial
 	sub     *engine.Subscription
 	onValue func(count int)
-	shared  bool // the trial has other consumers, whose work may outlast this one
+	onEnd   func()
 
 	mu   sync.Mutex
 	seen outcome
@@ -124,7 +124,7 @@ type consumer struct {
 
 // subscribe runs no user code, so the consumer can be set up until the clock next moves.
 func (tr *trial) subscribe(src Stream) *consumer {
-	c := &consumer{trial: tr, onValue: func(int) {}}
+	c := &consumer{trial: tr, onValue: func(int) {}, onEnd: tr.checkIdle}
 	var start func()
 	c.sub, start = engine.Prepare(tr.Context(), engine.Source[int](src), c.next, c.end)
 	start()
@@ -146,9 +146,7 @@ func (c *consumer) end(err error) {
 	c.mu.Lock()
 	c.seen.ended, c.seen.err, c.seen.endAt = true, err, tr.Elapsed()
 	c.mu.Unlock()
-	if !c.shared {
-		tr.checkIdle()
-	}
+	c.onEnd()
 }
 
 func (tr *trial) checkIdle() {

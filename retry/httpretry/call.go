@@ -54,7 +54,11 @@ func (c *call) roundTripDetached(attempt context.Context, x *exchange, body io.R
 }
 
 func (c *call) roundTrip(ctx context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
-	req := c.copyRequest(c.conn.attach(ctx, x.idempotent), x.req)
+	ctx = x.handshakes.attach(ctx)
+	if !x.idempotent {
+		ctx = c.conn.attach(ctx)
+	}
+	req := c.copyRequest(ctx, x.req)
 	req.Body = body
 	reply, err := x.base.RoundTrip(req)
 	if err != nil {

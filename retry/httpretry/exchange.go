@@ -17,10 +17,10 @@ import (
 // also their context, so that a hook which all requests share can find it.
 type exchange struct {
 	context.Context
-	base       http.RoundTripper
+	*route
 	req        *http.Request
-	idempotent bool
 	upload     upload
+	idempotent bool
 
 	mu      sync.Mutex
 	replies []*call // those whose replies are open
@@ -31,8 +31,8 @@ type exchange struct {
 	firstReply [1]*call
 }
 
-func newExchange(base http.RoundTripper, req *http.Request) *exchange {
-	x := &exchange{Context: req.Context(), base: base, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
+func newExchange(r *route, req *http.Request) *exchange {
+	x := &exchange{Context: req.Context(), route: r, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
 	x.replies = x.firstReply[:0]
 	return x
 }
@@ -80,7 +80,7 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 // markError tells the policy what may follow a request that got no reply.
 func (x *exchange) markError(err error, conn *connectionWatch) error {
 	switch {
-	case isHopeless(err) || conn.refused.Load() || x.upload.isBroken():
+	case isHopeless(err) || x.handshakes.isRefusal(err) || x.upload.isBroken():
 		return retry.Permanent(err)
 	case !x.upload.canResend() || !x.idempotent && mayHaveArrived(err, conn):
 		return fault.Unrepeatable(err)

@@ -86,7 +86,6 @@ func isRefusedTunnel(err error) bool {
 }
 
 // isInterruption reports whether the network or the clock ended a TLS handshake.
-// Any other error is a refusal: the callbacks of a tls.Config return what they like.
 func isInterruption(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||

@@ -9,9 +9,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/url"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -127,6 +130,30 @@ func TestRefusedHandshakeIsNotRetried(t *testing.T) {
 			}, answer(200, ""))
 		})
 	}
+}
+
+func TestConcurrentRefusalsAreEachKnownAndTracedOnce(t *testing.T) {
+	const requests = 16
+	s := serve(t, (*httptest.Server).StartTLS, answer(200, ""))
+	var handshakes atomic.Int32
+	rt := NewTransport(s.client(t, func(rt *http.Transport) {
+		rt.TLSClientConfig.VerifyConnection = func(tls.ConnectionState) error { return fmt.Errorf("refusal %d", handshakes.Add(1)) }
+	}), twice)
+	var group sync.WaitGroup
+	for i := range requests {
+		group.Go(func() {
+			var traced atomic.Int32
+			ctx := t.Context()
+			if i%2 == 1 {
+				ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{TLSHandshakeStart: func() { traced.Add(1) }})
+			}
+			_, _, err := fetch(rt, request(ctx, t, "GET", s.URL, nil))
+			assert.ErrorContains(t, err, "refusal")
+			assert.EqualValues(t, i%2, traced.Load())
+		})
+	}
+	group.Wait()
+	assert.EqualValues(t, requests, handshakes.Load())
 }
 
 func TestCertificateRefusedAfterTheHandshakeIsNotRetried(t *testing.T) {

@@ -35,13 +35,19 @@ func NewTransport(base http.RoundTripper, p retry.Policy) http.RoundTripper {
 		base = http.DefaultTransport
 	}
 	p = p.OnRetry(drainReplies)
-	return &transport{base: base, policy: p, unhedged: p.WithHedge(0, 0)}
+	return &transport{route: route{base, newHandshakeWatch()}, policy: p, unhedged: p.WithHedge(0, 0)}
 }
 
 type transport struct {
-	base     http.RoundTripper
+	route
 	policy   retry.Policy
 	unhedged retry.Policy
+}
+
+// route is what all of a transport's exchanges share.
+type route struct {
+	base       http.RoundTripper
+	handshakes *handshakeWatch
 }
 
 // CloseIdleConnections is found by http.Client's method of that name.
@@ -52,7 +58,7 @@ func (t *transport) CloseIdleConnections() {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (reply *http.Response, err error) {
-	x := newExchange(t.base, req)
+	x := newExchange(&t.route, req)
 	defer func() {
 		x.closeReplies(func(c *call) bool { return c.reply != reply })
 		x.upload.finish()

@@ -3,26 +3,68 @@ package httpretry
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net/http/httptrace"
+	"slices"
+	"sync"
 	"sync/atomic"
 )
 
-// connectionWatch finds out how far one request got toward a connection.
-type connectionWatch struct {
-	trace       httptrace.ClientTrace
-	sought, got atomic.Bool
-	refused     atomic.Bool // the TLS handshake, by either side
+const keptRefusals = 64
+
+// handshakeWatch learns which errors are refusals of a TLS handshake. Nothing else
+// tells them apart, since the callbacks of a tls.Config return what they like. One
+// watch serves all requests, which spares most of them a trace of their own.
+type handshakeWatch struct {
+	shared httptrace.ClientTrace
+
+	mu       sync.Mutex
+	refusals []string // the latest texts, each once
 }
 
-// attach returns the context for the request. Whether that got a connection
-// matters only if it is not idempotent.
-func (w *connectionWatch) attach(ctx context.Context, idempotent bool) context.Context {
-	w.trace.TLSHandshakeDone = func(_ tls.ConnectionState, err error) {
-		w.refused.Store(err != nil && !isInterruption(err))
+func newHandshakeWatch() *handshakeWatch {
+	w := new(handshakeWatch)
+	w.shared.TLSHandshakeDone = w.note
+	return w
+}
+
+func (w *handshakeWatch) note(_ tls.ConnectionState, err error) {
+	if err == nil || isInterruption(err) {
+		return
 	}
-	if !idempotent {
-		w.trace.GetConn = func(string) { w.sought.Store(true) }
-		w.trace.GotConn = func(httptrace.GotConnInfo) { w.got.Store(true) }
+	text := err.Error()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	others := slices.DeleteFunc(w.refusals, func(known string) bool { return known == text })
+	w.refusals = slices.Insert(others[:min(len(others), keptRefusals-1)], 0, text)
+}
+
+func (w *handshakeWatch) isRefusal(err error) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ; err != nil; err = errors.Unwrap(err) {
+		if slices.Contains(w.refusals, err.Error()) {
+			return true
+		}
 	}
-	return httptrace.WithClientTrace(ctx, &w.trace)
+	return false
+}
+
+// attach returns a context whose handshakes w sees.
+func (w *handshakeWatch) attach(ctx context.Context) context.Context {
+	trace := &w.shared
+	if httptrace.ContextClientTrace(ctx) != nil { // WithClientTrace would add its hooks to ours.
+		trace = new(w.shared)
+	}
+	return httptrace.WithClientTrace(ctx, trace)
+}
+
+// connectionWatch finds out whether one request got as far as a connection.
+type connectionWatch struct{ sought, got atomic.Bool }
+
+func (w *connectionWatch) attach(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { w.sought.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { w.got.Store(true) },
+	})
 }

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
@@ -182,7 +183,7 @@ func (l *logLink[M]) recycle(d *delivery[M]) {
 	}
 	var none M
 	d.message, d.state, d.unfit, d.partition = none, fresh, nil, nil
-	d.finished.Store(false)
+	d.finished = atomic.Bool{} // Nobody else can reach it now.
 	l.spares = append(l.spares, d)
 }
 

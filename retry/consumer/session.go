@@ -52,6 +52,8 @@ type session[M any] struct {
 	borrower intake.Borrower
 	troubles troubles
 	pump     engine.Pump
+	waking   bool // a job is queued that will call woken
+	woken    func()
 	ownKeys  int
 	passOn   func(error) // the stream's end; nil once it has begun to end
 }
@@ -61,6 +63,10 @@ func newSession[M any](c config[M], scope *engine.Scope, end func(error)) *sessi
 	s.lasting, s.stopBackground = context.WithCancel(s.troubles.in(context.WithoutCancel(scope.Context())))
 	s.troubles.changed = func() {
 		s.each.Send(func() { s.borrower.Trouble(s.troubles.oldest()) })
+	}
+	s.woken = func() {
+		s.waking = false
+		s.pump.Wake()
 	}
 	scope.OnStop(func() { s.end(nil) })
 	return s
@@ -90,7 +96,12 @@ func (s *session[M]) deliveries() observable.Observable[*delivery[M]] {
 }
 
 // wake has the feed look for deliveries, in a job of its own.
-func (s *session[M]) wake() { s.pump.Suspend() }
+func (s *session[M]) wake() {
+	if !s.waking {
+		s.waking = true
+		s.feed.Post(s.woken)
+	}
+}
 
 func (s *session[M]) open() {
 	var opened link[M]

@@ -19,6 +19,7 @@ import (
 )
 
 func TestOnlyTheBadRowsOfABatchAreDeadLettered(t *testing.T) {
+	t.Parallel()
 	bad := []int{3, 404, 405, 999}
 	for name, report := range map[string]func(retry.BatchError) error{
 		"named":   func(rows retry.BatchError) error { return rows },

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -93,7 +94,8 @@ type proxy struct {
 	open      []net.Conn
 }
 
-func startProxy(t *testing.T, to net.Addr) *proxy {
+// startProxy passes on at most rate bytes a second from the server.
+func startProxy(t *testing.T, to net.Addr, rate int) *proxy {
 	l := listen(t)
 	p := &proxy{url: "nats://" + l.Addr().String()}
 	t.Cleanup(func() {
@@ -102,20 +104,26 @@ func startProxy(t *testing.T, to net.Addr) *proxy {
 	})
 	go func() {
 		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
-			go p.serve(t, client, to)
+			go p.serve(t, client, to, rate)
 		}
 	}()
 	return p
 }
 
-func (p *proxy) serve(t *testing.T, client net.Conn, to net.Addr) {
+func (p *proxy) serve(t *testing.T, client net.Conn, to net.Addr, rate int) {
 	defer func() { _ = client.Close() }()
 	upstream, err := new(net.Dialer).DialContext(t.Context(), "tcp", to.String())
 	if err != nil {
 		return
 	}
 	defer func() { _ = upstream.Close() }()
-	go func() { _, _ = io.Copy(client, upstream) }()
+	go func() {
+		for pace := time.Tick(10 * time.Millisecond); ; <-pace {
+			if _, err := io.CopyN(client, upstream, int64(rate/100)); err != nil {
+				return
+			}
+		}
+	}()
 	p.mu.Lock()
 	hangingUp := p.hangingUp
 	p.open = append(p.open, client)

@@ -86,6 +86,7 @@ func TestDeadLetterKeepsTheMessageWhole(t *testing.T) {
 }
 
 func TestMessageAtASizeLimitIsStoredWithItsWholePayload(t *testing.T) {
+	t.Parallel()
 	const limit = 4096
 	for name, limits := range map[string]struct{ server, stream int32 }{"server": {server: limit}, "stream": {stream: limit}} {
 		t.Run(name, func(t *testing.T) {
@@ -143,6 +144,7 @@ func TestStreamThatWouldDropTheDeadLetterIsRefused(t *testing.T) {
 }
 
 func TestDeadLetterWithFewPermissions(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ denied, subject, want string }{
 		"to publish":                       {"dead", "dead", "Permissions Violation"},
 		"to look up a stream":              {"$JS.API.STREAM.>", "dead", ""},

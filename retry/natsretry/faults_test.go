@@ -76,6 +76,7 @@ func TestServerThatIsAwayIsRiddenOut(t *testing.T) {
 }
 
 func TestDeletedConsumerEndsTheStream(t *testing.T) {
+	t.Parallel()
 	for name, messages := range map[string]int{"while pulling": 1, "while full": 2} {
 		t.Run(name, func(t *testing.T) {
 			slow(t)

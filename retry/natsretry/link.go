@@ -27,10 +27,10 @@ type link struct {
 	lot           *lot // where its messages are parked, if anywhere
 	readsLot      bool // its messages are the parked ones
 
-	info     atomic.Pointer[jetstream.ConsumerInfo] // the latest
-	first    atomic.Pointer[jetstream.ConsumerInfo] // nil until the server has given one
-	heard    atomic.Pointer[time.Time]              // when the server last answered a pull
-	replaced atomic.Bool                            // an ack would now hit another message
+	info  atomic.Pointer[jetstream.ConsumerInfo] // the latest
+	first atomic.Pointer[jetstream.ConsumerInfo] // nil until the server has given one
+	heard atomic.Pointer[time.Time]              // when the server last answered a pull
+	end   atomic.Pointer[error]                  // see gone
 }
 
 func (l *link) config() *jetstream.ConsumerConfig { return &l.info.Load().Config }
@@ -52,14 +52,14 @@ func (l *link) inspect(ctx context.Context) error {
 	}
 	switch {
 	case isGone(err):
-		l.replaced.Store(true)
-		return fmt.Errorf("natsretry: the consumer has been deleted: %w", err)
+		l.end.Store(new(fmt.Errorf("natsretry: the consumer has been deleted: %w", err)))
+		return l.gone()
 	case isAny(err, nats.ErrConnectionClosed, nats.ErrAuthorization, jetstream.ErrConnectionClosed):
 		return closed(err)
 	case err != nil:
 		info = l.consumer.CachedInfo()
 	case !l.first.CompareAndSwap(nil, info) && l.isSuccessor(info):
-		l.replaced.Store(true)
+		l.end.Store(&errReplaced)
 		return errReplaced
 	}
 	if reason := l.objection(info); reason != "" {
@@ -68,6 +68,15 @@ func (l *link) inspect(ctx context.Context) error {
 	l.info.Store(info)
 	if l.mayInspect() && ctx.Err() == nil {
 		consumer.Report(ctx, "look up "+info.Name, explain("looking up the consumer", err))
+	}
+	return nil
+}
+
+// gone returns an error once the consumer is known to be deleted. An ack could then
+// hit another message, of a consumer that has taken its name.
+func (l *link) gone() error {
+	if err := l.end.Load(); err != nil {
+		return *err
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ func (r *rig) deadNumbers() (numbers []int) {
 }
 
 func TestOutageOfSecondsDeadLettersOnlyThePoison(t *testing.T) {
+	t.Parallel()
 	byNumber := func(m jetstream.Msg) string { return strconv.Itoa(number(m) % 997) }
 	for name, key := range map[string]func(jetstream.Msg) string{"no keys": nil, "997 keys": byNumber} {
 		t.Run(name, func(t *testing.T) {
@@ -65,6 +66,7 @@ func TestOutageOfSecondsDeadLettersOnlyThePoison(t *testing.T) {
 }
 
 func TestServerThatGoesAwayAndComesBackIsReportedOnce(t *testing.T) {
+	t.Parallel()
 	for name, messages := range map[string]int{"while pulling": 1, "while full": 2} {
 		t.Run(name, func(t *testing.T) {
 			slow(t)

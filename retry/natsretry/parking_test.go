@@ -104,6 +104,7 @@ func TestParkedFormatOneIsRead(t *testing.T) {
 }
 
 func TestDamagedParkedMessageIsDeadLetteredWithTheReason(t *testing.T) {
+	t.Parallel()
 	for want, damage := range map[string]func(nats.Header){
 		"reads only format 1":     func(h nats.Header) { h.Set("Rebound-Parked-Format", "2") },
 		"Rebound-Parked-Attempts": func(h nats.Header) { h.Set("Rebound-Parked-Attempts", "many") },
@@ -167,6 +168,7 @@ func TestStreamThatCouldLoseAParkedMessageIsRefused(t *testing.T) {
 }
 
 func TestParkingStreamThatChangesForTheWorseEndsTheStream(t *testing.T) {
+	t.Parallel()
 	aged := parkingStream()
 	aged.MaxAge = time.Hour
 	for want, change := range map[string]func(context.Context, jetstream.JetStream) error{

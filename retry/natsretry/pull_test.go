@@ -2,6 +2,7 @@ package natsretry_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -37,6 +38,34 @@ func TestHandBackKeepsOrder(t *testing.T) {
 		r.awaitAll()
 		require.IsIncreasing(t, r.All())
 	}
+}
+
+func TestHandBackAtMaxAckPendingKeepsOrder(t *testing.T) {
+	slow(t)
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 10})
+	r.publish(30)
+	sub := r.start(hourly, options{Key: oneKey}, failing)
+	r.awaitInfo("a pull that waits", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 10 && i.NumWaiting == 1 })
+	sub.Cancel()
+	<-sub.Done()
+	r.start(quickly, options{Key: oneKey}, r.handle)
+	r.awaitAll()
+	assert.IsIncreasing(t, r.All())
+}
+
+func TestSlowLinkDropsNoPull(t *testing.T) {
+	slow(t)
+	s := startServer(t, &server.Options{})
+	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{AckWait: time.Hour})
+	for n := range 400 {
+		r.send(&nats.Msg{Subject: "in", Data: fmt.Appendf(nil, "%010000d", n)})
+		r.published++
+	}
+	var err error
+	r.consumer, err = connect(t, startProxy(t, s.Addr(), 1<<20).url).Consumer(t.Context(), "IN", "c")
+	require.NoError(t, err)
+	r.start(quickly, options{Workers: 400}, r.handle)
+	r.awaitAll()
 }
 
 func TestStopsUnderALiveProducerStrandNothing(t *testing.T) {
@@ -140,6 +169,7 @@ func (l *logbook) on(p retry.Policy) retry.Policy {
 }
 
 func TestMessageThatLooksLikeAStatusIsReportedAndHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	for _, status := range []string{"shipped", "400", "404", "408"} {
 		t.Run(status, func(t *testing.T) {
 			t.Parallel()
@@ -218,7 +248,7 @@ func TestProxyThatHangsUpIsRiddenOut(t *testing.T) {
 	slow(t)
 	s := startServer(t, &server.Options{})
 	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{AckWait: 2 * time.Second})
-	p := startProxy(t, s.Addr())
+	p := startProxy(t, s.Addr(), 1<<30)
 	behind, err := connect(t, p.url).Consumer(t.Context(), "IN", "c")
 	require.NoError(t, err)
 	sub := operators.Take(natsretry.Consume(behind, quickly, options{}, r.handle), 20).Subscribe(t.Context(), func(result) {})

@@ -87,8 +87,8 @@ func (q *queue) deliveries(msg jetstream.Msg) (count, limit int) {
 
 // acknowledge waits for the server's answer: a plain Ack succeeds with the server down.
 func acknowledge(ctx context.Context, msg jetstream.Msg) error {
-	if received(msg).link.replaced.Load() {
-		return retry.Permanent(errReplaced)
+	if err := received(msg).link.gone(); err != nil {
+		return retry.Permanent(err)
 	}
 	err := msg.DoubleAck(ctx)
 	switch {
@@ -127,7 +127,7 @@ func (q *queue) handBack(ctx context.Context, held []jetstream.Msg) error {
 // tellEach sends the server a word on each message that still belongs to its consumer.
 func tellEach(held []jetstream.Msg, send func(jetstream.Msg) error) error {
 	for _, msg := range held {
-		if received(msg).link.replaced.Load() {
+		if received(msg).link.gone() != nil {
 			continue
 		}
 		if err := send(msg); err != nil && !errors.Is(err, jetstream.ErrMsgAlreadyAckd) {

@@ -18,22 +18,17 @@ import (
 // in good health. A server drops a forbidden request without a word.
 const maxSilentPulls = 5
 
-var errCutShort = errors.New("the pull ended early")
-
-// pullError is how a pull ended, after it was sent.
-type pullError struct{ error }
-
-func (e *pullError) Unwrap() error { return e.error }
-
 // receive makes one pull, and works out what its failure means.
 func (p *puller) receive(ctx context.Context, room consumer.Room, deliver func(jetstream.Msg)) error {
 	err := p.pull(ctx, room, deliver)
 	switch {
 	case ctx.Err() != nil:
 		return nil
+	case p.gone() != nil:
+		return retry.Permanent(p.gone())
 	case isDiscard(err):
 		p.noteDiscard(err)
-	case err != nil && !isHarmless(err):
+	case err != nil && !isCrowded(err):
 		return p.diagnose(ctx, err)
 	case time.Now().After(p.singlyUntil):
 		p.discarded = nil
@@ -47,13 +42,7 @@ func (p *puller) receive(ctx context.Context, room consumer.Room, deliver func(j
 	return nil
 }
 
-// isHarmless reports whether a pull that ended with err can simply be made again. A
-// batch runs out of time or heartbeats if it was one too many for MaxWaiting, or if
-// the server is away, and the single pull that follows tells which.
-func isHarmless(err error) bool {
-	return isCrowded(err) || isAny(err, context.DeadlineExceeded, jetstream.ErrNoHeartbeat)
-}
-
+// isCrowded reports whether the pull was one too many for MaxWaiting.
 func isCrowded(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "Exceeded MaxWaiting")
 }
@@ -65,7 +54,7 @@ func isDiscard(err error) bool {
 	if _, ended := errors.AsType[*pullError](err); !ended {
 		return errors.Is(err, errCutShort)
 	}
-	return !isHarmless(err) && !strings.Contains(err.Error(), "Exceeded Max") && !isAny(err,
+	return !strings.Contains(err.Error(), "Exceeded Max") && !isAny(err,
 		nats.ErrNoResponders, jetstream.ErrConsumerDeleted, jetstream.ErrConsumerLeadershipChanged, jetstream.ErrServerShutdown)
 }
 
@@ -91,8 +80,6 @@ func (p *puller) diagnose(ctx context.Context, failure error) error {
 		p.silentPulls, p.delivered = 0, info.Delivered.Consumer
 	}
 	switch {
-	case isAny(failure, errReplaced):
-		return retry.Permanent(failure)
 	case isAny(failure, jetstream.ErrInvalidOption, nats.ErrPermissionViolation):
 		return retry.Permanent(fmt.Errorf("natsretry: the server refuses to be pulled from: %w", failure))
 	case p.silentPulls == maxSilentPulls:

@@ -102,6 +102,7 @@ func TestReplayWithinTheDuplicateWindowFailsUntilItIsOver(t *testing.T) {
 }
 
 func TestFailedReplayLeavesTheLetter(t *testing.T) {
+	t.Parallel()
 	for want, header := range map[string]nats.Header{
 		"Rebound-Origin is missing": {"Rebound-Format": {"1"}},
 		"reads only format 1":       {"Rebound-Format": {"2"}, "Rebound-Origin": {"in"}},

@@ -15,6 +15,7 @@ import (
 func TestAdapter(t *testing.T) {
 	slow(t)
 	consumertest.CheckAdapter(t, func(t *testing.T) consumertest.Adapter[*kgo.Record] {
+		t.Parallel()
 		c := newCluster(t, 1)
 		return consumertest.Adapter[*kgo.Record]{
 			Consume: func(p retry.Policy, opts options, handle func(context.Context, *kgo.Record) (struct{}, error)) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
@@ -24,6 +25,7 @@ func TestAdapter(t *testing.T) {
 				return c.producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.in, Value: []byte(payload)}).FirstErr()
 			},
 			Payload: ownKey,
+			Parking: kafkaretry.ParkIn(c.producer, "parked"),
 		}
 	})
 }

@@ -213,3 +213,11 @@ func (j *journal) flaky(ctx context.Context, r *kgo.Record) (int, error) {
 func succeed(context.Context, *kgo.Record) (int, error) { return 0, nil }
 
 func fail(context.Context, *kgo.Record) (int, error) { return 0, errFlaky }
+
+func numbers(records []*kgo.Record) []int {
+	all := make([]int, len(records))
+	for i, r := range records {
+		all[i] = number(r)
+	}
+	return all
+}

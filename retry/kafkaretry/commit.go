@@ -29,7 +29,7 @@ func (m *member) keepCommitting(ctx context.Context) {
 		err := m.commit(step, m.all)
 		cancel()
 		if ctx.Err() == nil {
-			m.health.note("committing for group "+m.group, err)
+			m.health.note("committing for group "+m.group, m.health.explain(err))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package kafkaretry_test
 
 import (
 	"context"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -68,6 +70,27 @@ func TestCommitGoesBackWithTheLog(t *testing.T) {
 			c.handlesWhatCameMeanwhile(func() kgo.Opt { return test.reset })
 		})
 	}
+}
+
+func TestCommitGoesBackWhileOlderRecordsAreUnfinished(t *testing.T) {
+	t.Parallel()
+	c := newFake(t, 1)
+	c.produce(0, 10)
+	var j journal
+	var rewound, mended atomic.Bool
+	var keys atomic.Int32
+	noOrder := func(*kgo.Record) string { return strconv.Itoa(int(keys.Add(1))) }
+	c.join(quickly, options{Key: noOrder}, j.except(func(r *kgo.Record) bool {
+		return !mended.Load() && (r.Offset == 7 || r.Offset == 2 && rewound.Load())
+	}))
+	c.awaitCommit(0, 7)
+
+	rewound.Store(true)
+	c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange}) // The client reads the last minute again.
+	brokertest.Await(t, "the second reading", func() bool { return len(j.All()) == 9+8 })
+	brokertest.Await(t, "the commit to go back", func() bool { return c.committed(0) <= 2 })
+	mended.Store(true)
+	c.awaitCommit(0, 10)
 }
 
 func TestCommitBelowTheLogFollowsTheReset(t *testing.T) {

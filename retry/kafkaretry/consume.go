@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -40,6 +41,14 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 	return consumer.Consume(src, p, opts, handle)
 }
 
+// ConsumeBatch is [Consume] with a handler of batches, as in [retry.EachBatch]. A batch
+// has at most one record of each key, so Key defaults to the record's own, and records
+// without one have no order.
+func ConsumeBatch(client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], size int, maxWait time.Duration, handle func(context.Context, []*kgo.Record) error) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
+	src, opts := adapt(client, opts)
+	return consumer.ConsumeBatch(src, p, opts, size, maxWait, handle)
+}
+
 // adapt returns the core's source, and options whose DeadLetter and Parking know the
 // group. Only a client can tell its name.
 func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Source[*kgo.Record], retry.EachOptions[*kgo.Record]) {
@@ -48,7 +57,10 @@ func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Sour
 	if store := opts.DeadLetter; store != nil {
 		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error { return store(group.in(ctx), r, failure) }
 	}
-	var lot *parkingLot
+	lot, _ := opts.Parking.(*parkingLot)
+	if lot != nil {
+		opts.Parking = groupsParking{lot, group}
+	}
 	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
 		s := &subscription{options: client, group: group, lot: lot}
 		log := consumer.Log[*kgo.Record]{Run: s.run, Close: s.close, Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save}

@@ -22,6 +22,25 @@ func documented(t *testing.T) *cluster {
 	return c
 }
 
+func TestParkingAsDocumented(t *testing.T) {
+	t.Parallel()
+	c := documented(t)
+	c.produce(0, 2)
+	group, policy, producer := c.options(kgo.ConsumerGroup("billing")), hourly, c.producer
+	handle := new(journal).except(func(r *kgo.Record) bool { return r.Offset == 0 })
+
+	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
+		Workers:    8,
+		Parking:    kafkaretry.ParkIn(producer, "parked"),
+		DeadLetter: kafkaretry.DeadLetterTo(producer, "dead"),
+	}, handle)
+
+	first, err := results.First(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, 1, first.Value)
+	assert.Len(t, c.read("parked.billing.1h"), 1)
+}
+
 func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	t.Parallel()
 	c := documented(t)
@@ -35,7 +54,7 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	}
 
 	group := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("in")}
-	policy := retry.MaxRetries(2)
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
 	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
 		Workers:    8,
 		DeadLetter: kafkaretry.DeadLetterTo(producer, "dead"),

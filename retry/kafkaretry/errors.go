@@ -40,6 +40,14 @@ var severities = map[severity][]error{
 	},
 }
 
+// away marks the failure of a connection, which a user's Dialer may put in any words.
+type away struct{ error }
+
+func (e away) Unwrap() error { return e.error }
+
+// isUnknown reports whether err is neither a broker's answer nor a known failure.
+func isUnknown(err error) bool { return classify(err) == doubtful && !is[*kerr.Error](err) }
+
 func classify(err error) severity {
 	for level, errs := range severities {
 		if slices.ContainsFunc(errs, func(known error) bool { return errors.Is(err, known) }) {
@@ -49,7 +57,7 @@ func classify(err error) severity {
 	switch {
 	case is[*tls.CertificateVerificationError](err):
 		return refused
-	case err == nil || is[net.Error](err) || is[*kgo.ErrFirstReadEOF](err) || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err):
+	case err == nil || is[away](err) || is[net.Error](err) || is[*kgo.ErrFirstReadEOF](err) || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err):
 		return passing
 	case is[*kerr.Error](err):
 		return doubtful

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -197,6 +198,35 @@ func TestHangingUpAfterTheHandshakeIsRiddenOut(t *testing.T) {
 	c.join(quickly, options{}, j.handle)
 	brokertest.Await(t, "the record", func() bool { return j.Distinct() == 1 })
 	assert.Greater(t, hangUps.Load(), int32(4))
+}
+
+func TestDialerThatFailsInItsOwnWordsIsRiddenOut(t *testing.T) {
+	slow(t)
+	c := newFake(t, 1)
+	c.produce(0, 1)
+	var down atomic.Bool
+	cut, cutAll := context.WithCancel(t.Context())
+	defer cutAll()
+	dial := func(ctx context.Context, network, host string) (net.Conn, error) {
+		if down.Load() {
+			return nil, errors.New("the tunnel is down")
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, network, host)
+		if err == nil && cut.Err() == nil {
+			context.AfterFunc(cut, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+	var j journal
+	c.join(quickly, options{}, func(ctx context.Context, r *kgo.Record) (int, error) {
+		if cut.Err() == nil {
+			down.Store(true)
+			cutAll()
+			time.AfterFunc(13*time.Second, func() { down.Store(false) })
+		}
+		return j.handle(ctx, r)
+	}, kgo.Dialer(dial), kgo.HeartbeatInterval(20*time.Second), kgo.SessionTimeout(time.Minute))
+	c.awaitAll(&j)
 }
 
 func login(password string) kgo.Opt {

@@ -6,19 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 const (
-	watchInterval = 250 * time.Millisecond
-	pingTimeout   = 3 * time.Second
 	// blip is how long a failure must last to be reported, and silence to cause a ping.
 	blip = time.Second
 	// forgetAfter is when a failure that has not come again is taken to be over. The
@@ -37,6 +32,7 @@ type health struct {
 	mu          sync.Mutex
 	failures    map[string]*failure // by activity
 	unreachable map[int32]error     // by broker
+	dialFailed  time.Time           // when a connection last failed
 	answered    time.Time           // when a broker last answered more than a login
 	hungUp      time.Time           // when one first hung up, if none has answered
 }
@@ -85,6 +81,16 @@ func (h *health) lasting() error {
 	return oldest.err
 }
 
+// explain blames the network for an unknown error that comes just as a connection has failed.
+func (h *health) explain(err error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if isUnknown(err) && time.Since(h.dialFailed) < stepTimeout {
+		return away{err}
+	}
+	return err
+}
+
 func (h *health) isQuiet() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -103,8 +109,11 @@ func (h *health) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ n
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !errors.Is(err, context.Canceled) {
-		h.unreachable[broker.NodeID] = err
+	switch {
+	case err == nil:
+		delete(h.unreachable, broker.NodeID)
+	case !errors.Is(err, context.Canceled):
+		h.unreachable[broker.NodeID], h.dialFailed = err, time.Now()
 	}
 }
 
@@ -122,49 +131,4 @@ func (h *health) OnBrokerRead(broker kgo.BrokerMetadata, key int16, _ int, _, _ 
 	case time.Since(h.hungUp) > hangUpLimit:
 		h.fail(fmt.Errorf("kafkaretry: %s has hung up after every handshake for %v; perhaps the SASL credentials are missing or refused: %w", broker.Host, hangUpLimit, err))
 	}
-}
-
-// watch tells the core when the cluster cannot be used, and when it can again.
-func (m *member) watch(ctx context.Context) {
-	for sleep(ctx, watchInterval) {
-		err := m.trouble(ctx)
-		if ctx.Err() == nil {
-			consumer.Report(ctx, "group "+m.group, err)
-		}
-	}
-}
-
-func (m *member) trouble(ctx context.Context) error {
-	if m.health.isQuiet() {
-		if err := m.ping(ctx); err != nil {
-			return fmt.Errorf("kafkaretry: no broker answers: %w", err)
-		}
-	}
-	for _, a := range m.all() {
-		leader, _, _ := m.client.PartitionLeader(a.id.topic, a.id.number)
-		if err := m.health.dialError(leader); err != nil && !a.pause.isOn() {
-			return fmt.Errorf("kafkaretry: the leader of %v cannot be reached: %w", a.id, err)
-		}
-	}
-	return m.health.lasting()
-}
-
-// ping returns nil if any broker answers. Unlike the client's, it asks all at once,
-// so that one which hangs does not use up the time.
-func (m *member) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	brokers := slices.Concat(m.client.SeedBrokers(), m.client.DiscoveredBrokers())
-	errs := make([]error, len(brokers))
-	var asking sync.WaitGroup
-	for i, broker := range brokers {
-		asking.Go(func() {
-			_, errs[i] = broker.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}})
-		})
-	}
-	asking.Wait()
-	if slices.Contains(errs, nil) {
-		return nil
-	}
-	return errs[0]
 }

@@ -91,7 +91,7 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 		}
 	}
 	if ctx.Err() == nil {
-		m.judge(id, p.Err)
+		m.judge(id, m.health.explain(p.Err))
 	}
 }
 
@@ -104,7 +104,7 @@ func (m *member) judge(id partitionID, err error) {
 	switch {
 	case errors.Is(err, kerr.UnknownTopicID) && option[bool](m.client, kgo.ConsumeRegex):
 		// The client drops a deleted topic that only a pattern asked for.
-	case classify(err) == doubtful && !is[*kerr.Error](err):
+	case isUnknown(err):
 		// The client itself cannot go on, as at a batch that it cannot decode. It may not say so again.
 		m.health.fail(fmt.Errorf("kafkaretry: %s: %w", id.fetching(), err))
 	case id.topic == "":

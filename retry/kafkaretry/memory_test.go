@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry/kafkaretry"
 	"github.com/rebound-go/rebound/test/brokertest"
 )
 
@@ -110,4 +111,28 @@ func TestRecordsThatWaitLetGoOfTheirFetches(t *testing.T) {
 	c.join(hourly, opts, j.except(func(r *kgo.Record) bool { return len(r.Value) < 5 }), kgo.FetchMaxPartitionBytes(8<<20))
 	brokertest.Await(t, "the large records", func() bool { return len(j.All()) == 1200 })
 	require.Eventually(t, func() bool { return liveHeap()-before < 4<<20 }, brokertest.Patience, 200*time.Millisecond)
+}
+
+func TestParkedRecordsTakeOneFetchOfMemory(t *testing.T) {
+	measuresHeap(t)
+	const records = 100_000
+	c := newCluster(t, 1)
+	c.produce(0, records)
+	opts := c.parking()
+	opts.Workers, opts.Key, opts.Parking = 512, ownKey, kafkaretry.ParkIn(c.producer, "parked")
+	leave := c.join(hourly, opts, fail)
+	c.awaitCommit(0, records)
+	leave()
+
+	before := liveHeap()
+	c.join(hourly, opts, fail)
+	c.produce(0, 1)
+	c.awaitCommit(0, records+1)
+	var held int64
+	for range 10 { // Time in which a member that went on fetching would have them all.
+		time.Sleep(100 * time.Millisecond)
+		held = max(held, liveHeap()-before)
+	}
+	t.Logf("the consumer holds %d kB", held/1e3)
+	assert.Less(t, held, int64(20e6))
 }

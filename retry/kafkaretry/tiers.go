@@ -110,7 +110,7 @@ func (t *parkingTopics) prepareTier(ctx context.Context, tier tier) error {
 			})
 		}
 		consumer.Report(ctx, "preparing to park", err)
-		if d.isFinal(err) {
+		if !isUnknown(err) && d.isFinal(err) {
 			return err
 		}
 		if !sleep(ctx, pause) {

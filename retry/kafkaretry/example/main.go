@@ -61,7 +61,9 @@ func run(ctx context.Context, brokers string, out io.Writer) error {
 	}
 
 	group := []kgo.Opt{seeds, kgo.ConsumerGroup("rebound-example"), kgo.ConsumeTopics(topic)}
-	results := kafkaretry.Consume(group, retry.MaxRetries(2), retry.EachOptions[*kgo.Record]{
+	// The breaker holds the orders back while the kitchen is down, so that only poison is set aside.
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: isClosed}))
+	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
 		Workers:    4,
 		DeadLetter: kafkaretry.DeadLetterTo(producer, deadTopic),
 	}, cook)
@@ -75,9 +77,16 @@ func run(ctx context.Context, brokers string, out io.Writer) error {
 	})
 }
 
+var errClosed = errors.New("the kitchen is closed")
+
+func isClosed(err error) bool { return errors.Is(err, errClosed) }
+
 func cook(ctx context.Context, record *kgo.Record) (string, error) {
-	if order := string(record.Value); order == "poison" || order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1 {
+	switch order := string(record.Value); {
+	case order == "poison":
 		return "", errors.New("burnt")
+	case order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1:
+		return "", errClosed
 	}
 	return "served", nil
 }

@@ -25,7 +25,8 @@ import (
 //   - An inner stream, a group, or the fallback of [Catch] is work for an accepted
 //     value, so it runs to its end, retries and all. But live sources complete even
 //     there: Create, FromChan, Subject, Share, Interval and Never. [Repeat],
-//     [RepeatEvery] and retry's WithRetryOnComplete start no new round.
+//     [RepeatEvery] and retry's WithRetryOnComplete start no new round. So write finite work with
+//     FromFunc, FromSeq or Unfold, and operators with [Process], and not with Create.
 //
 // If signal fails, src is drained too, and the stream then ends with that error.
 func DrainOn[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {

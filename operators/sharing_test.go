@@ -101,14 +101,27 @@ func TestTimeoutIgnoresTimeThatOthersHoldUpItsSource(t *testing.T) {
 			rec.ExpectOf("1s -----#", timeout)
 		})
 	})
+	t.Run("a subscriber further up", func(t *testing.T) {
+		testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+			shared := op.Share(feed)
+			rec := testutil.Record(h, quiet(op.Share(shared)))
+			testutil.Record(h, slow(shared))
+			rec.ExpectOf("1s -----#", timeout)
+		})
+	})
 	t.Run("another group", func(t *testing.T) {
 		testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
-			testutil.Record(h, op.GroupBy(feed, 2, func(v int) bool { return v == 1 }, func(lone bool, g numbers) numbers {
-				if lone {
-					return quiet(g)
-				}
-				return slow(g)
-			})).ExpectOf("1s -----#", timeout)
+			through := func(stage func(numbers) numbers) *testutil.Recorder[int] {
+				return testutil.Record(h, op.GroupBy(feed, 2, func(v int) bool { return v == 1 }, func(lone bool, g numbers) numbers {
+					if lone {
+						return quiet(stage(g))
+					}
+					return slow(g)
+				}))
+			}
+			plain, shared := through(same), through(op.Share)
+			plain.ExpectOf("1s -----#", timeout)
+			shared.ExpectOf("1s -----#", timeout)
 		})
 	})
 	t.Run("but not its own branch or group", func(t *testing.T) {
@@ -147,4 +160,77 @@ func BenchmarkRecursion(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*pages), "ns/page")
 		})
 	}
+}
+
+func TestSharesSignalDoesNotKeepItFromDraining(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		s := op.Share(sizes(testutil.Marbles(h, "abc").Observable(), 2, 0))
+		cut := op.TakeUntil(op.Delay(s, 5*ms), op.Filter(s, func(string) bool { return false }))
+		testutil.Record(h, op.DrainOn(cut, observable.Timer(3*ms))).Expect("------2-(1|)")
+	})
+}
+
+func TestSubscribersThatStopTogetherAllGetWhatTheSourceHolds(t *testing.T) {
+	testutil.Explore(t, 20, func(_ *testing.T, h *testutil.Harness) {
+		s := op.Share(sizes(testutil.Marbles(h, "abc").Observable(), 5, 0))
+		direct := testutil.Record(h, op.DrainOn(s, observable.Timer(3*ms)))
+		nested := testutil.Record(h, op.DrainOn(op.Share(s), observable.Timer(3*ms)))
+		direct.Expect("---(3|)")
+		nested.Expect("---(3|)")
+	})
+}
+
+func TestShareJoinedDuringItsOwnDrainCompletes(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		s := op.Share(op.Buffer(observable.Range(0, 1000), 100))
+		again := op.ConcatMap(s, func(int) numbers { return op.Concat(op.Skip(op.Delay(observable.Just(0), ms), 1), op.Skip(s, 1000)) })
+		testutil.Record(h, op.DrainOn(again, observable.Timer(ms/2))).Expect("165ms |")
+	})
+}
+
+func TestNewConnectionMissesNoPublishWhileTheOldOneCloses(t *testing.T) {
+	var subject observable.Subject[int]
+	shared := op.Share(subject.Observable())
+	for v := range 200 {
+		shared.Subscribe(t.Context(), func(int) {}).Cancel()
+		got := -1
+		sub := op.Take(shared, 1).Subscribe(t.Context(), func(v int) { got = v })
+		require.NoError(t, subject.Publish(t.Context(), v))
+		<-sub.Done()
+		require.Equal(t, v, got)
+	}
+}
+
+func TestDrainInsideAGroupLeavesLaterValuesToTheNextGroup(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		testutil.Record(h, op.GroupBy(testutil.Marbles(h, "aa--aaa|").Observable(), 1, same, func(_ string, g text) text {
+			return op.DrainOn(sizes(g, 9, 0), observable.Timer(3*ms))
+		})).Expect("---2---(3|)")
+	})
+}
+
+func TestCutWaitsForWhatWasPublishedBeforeAnError(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var subject observable.Subject[int]
+		s := op.Share(subject.Observable())
+		behindShare := testutil.Record(h, op.TakeUntil(s, observable.Timer(ms)))
+		failing := testutil.Record(h, op.TakeUntil(subject.Observable(), op.Skip(subject.Observable(), 1000)))
+		behindShare.Pause()
+		for v := range 100 {
+			if v == 50 {
+				h.Advance(0)
+				failing.Pause()
+			}
+			require.NoError(t, subject.Publish(h.Context(), v))
+		}
+		h.Advance(ms)
+		subject.Fail(errBoom)
+		h.Advance(ms)
+		behindShare.Resume()
+		failing.Resume()
+		h.Advance(ms)
+		assert.Equal(t, upTo(100), valuesOf(behindShare))
+		assert.Equal(t, upTo(100), valuesOf(failing))
+		assert.ErrorIs(t, failing.Events()[100].Err, errBoom)
+	})
 }

@@ -25,11 +25,10 @@ type Recorder[T any] struct {
 func Record[T any](h *Harness, src observable.Observable[T]) *Recorder[T] {
 	check.NotNil("testutil.Record", "h", h != nil)
 	r := &Recorder[T]{harness: h}
-	var start func()
-	r.sub, start = engine.Prepare(h.ctx, engine.Source[T](src).Must("testutil.Record", "src"),
-		func(v T) { r.note(Event[T]{Value: v}) },
-		func(err error) { r.note(Event[T]{Err: err, Done: true}) })
-	start()
+	in := engine.Source[T](src).Must("testutil.Record", "src")
+	r.sub = engine.Prepare(h.ctx, func(err error) { r.note(Event[T]{Err: err, Done: true}) })
+	engine.Wire(r.sub, in, func(v T) { r.note(Event[T]{Value: v}) })
+	r.sub.Start()
 	origin := caller()
 	h.addClue(func() string {
 		if r.paused.Load() {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/sched"
@@ -9,7 +10,20 @@ import (
 // Clock reads a clock that runs only while values could reach s. It stands still
 // while s is paused, and while others hold up a source that s shares with them.
 // Only differences mean anything.
-func (s *Scope) Clock() time.Duration { return s.stopwatch().read(sched.Now()) }
+func (s *Scope) Clock() time.Duration {
+	s.sub.timed = true
+	return s.stopwatch().read(sched.Now())
+}
+
+// OnStarved has f told whenever others begin or cease to hold up the sources of s. It
+// must not run user code.
+func (s *Scope) OnStarved(f func(starved bool)) {
+	s.sub.timed = true
+	s.stopwatch().onStarved = f
+}
+
+// NeedsSupply reports whether anything in the subscription depends on ReportSupply.
+func (s *Scope) NeedsSupply() bool { return s.sub.timed }
 
 // stopwatch is the clock of one scope.
 type stopwatch struct {
@@ -18,6 +32,7 @@ type stopwatch struct {
 	feed             *Feed
 	offset           time.Duration
 	watchdog         *Watchdog
+	onStarved        func(bool)
 }
 
 func (s *Scope) stopwatch() *stopwatch {
@@ -49,11 +64,11 @@ func (w *stopwatch) blocker() *gate {
 type Supply uint8
 
 const (
-	// Flowing means that nobody holds up the source.
+	// Flowing means that it gets the values as they come.
 	Flowing Supply = iota
 	// Starved means that it has had every value, and others hold up the source.
 	Starved
-	// Lagging means that it is among those who hold up the source.
+	// Lagging means that it has values to take, and is paused.
 	Lagging
 )
 
@@ -63,14 +78,22 @@ const (
 func (s *Scope) ReportSupply(from, to Supply) {
 	for ; s != nil; s = s.parent {
 		w := s.stopwatch()
+		was := w.isStarved()
 		w.count(from, -1)
 		w.count(to, +1)
-		w.gate.request(s.sub, w.starved > 0 && w.lagging == 0)
-		if s.shield == Finite {
+		if now := w.isStarved(); now != was {
+			w.gate.request(s.sub, now)
+			if w.onStarved != nil {
+				w.onStarved(now)
+			}
+		}
+		if s.reach == Nearby {
 			return
 		}
 	}
 }
+
+func (w *stopwatch) isStarved() bool { return w.starved > 0 && w.lagging == 0 }
 
 func (w *stopwatch) count(state Supply, change int) {
 	switch state {
@@ -87,21 +110,22 @@ func (w *stopwatch) count(state Supply, change int) {
 type Feed struct {
 	source    *Scope
 	waiting   bool
-	followers []*stopwatch
+	followers []*Scope
 }
 
-// Link has the scopes from reader up to top follow the clock of source. The feed
-// must not be waiting.
-func (f *Feed) Link(source, reader, top *Scope) {
-	for _, w := range f.followers {
-		w.feed = nil
+// NewFeed returns a Feed for the source that runs in the given scope.
+func NewFeed(source *Scope) Feed { return Feed{source: source} }
+
+// Link has the scopes from reader up to top follow the feed.
+func (f *Feed) Link(reader, top *Scope) {
+	was := f.waiting
+	f.SetWaiting(false)
+	f.followers = slices.DeleteFunc(f.followers, func(s *Scope) bool { return s.stopped })
+	for s := reader; s != nil && s != top.parent && s.stopwatch().feed == nil; s = s.parent {
+		s.watch.feed = f
+		f.followers = append(f.followers, s)
 	}
-	f.source, f.followers = source, f.followers[:0]
-	for s := reader; s != nil && s != top.parent; s = s.parent {
-		w := s.stopwatch()
-		w.feed = f
-		f.followers = append(f.followers, w)
-	}
+	f.SetWaiting(was)
 }
 
 // SetWaiting says whether the group's reader is ready and has nothing to read.
@@ -109,7 +133,8 @@ func (f *Feed) SetWaiting(waiting bool) {
 	if f.waiting == waiting {
 		return
 	}
-	for _, w := range f.followers {
+	for _, s := range f.followers {
+		w := s.watch
 		if !w.gate.timed {
 			continue
 		}

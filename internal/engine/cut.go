@@ -4,33 +4,37 @@ package engine
 // that the queue has not yet seen.
 type Inlet interface {
 	Stopper
-	// Seal has the inlet pass on what it has accepted, and then nothing, not even an
-	// end. It calls changed when its backlog has become known.
-	Seal(changed func())
-	// Backlog counts the values that a sealed inlet has yet to pass on.
-	Backlog() (values int, known bool)
+	// Mark notes what the inlet has accepted by now. If seal is set, it passes on nothing
+	// after that, not even an end. It calls changed when an unknown backlog may be known.
+	Mark(seal bool, changed func()) Backlog
 }
+
+// Backlog returns a number that falls as an inlet passes on what it had accepted at
+// its mark, and is 0 once it has.
+type Backlog func() (left int64, known bool)
 
 // Cut calls f, while s lasts, once the inlets under s have passed on what they
 // have accepted by now: at once, if there are none. That keeps a signal from
 // overtaking the values that were sent before it. Cut waits for a consumer that has
-// paused s, but not for a stage under s that is full.
-func (s *Scope) Cut(f func()) {
-	c := &cut{scope: s, done: f, inlets: s.inlets(nil)}
-	c.pump.Init(s, c.check)
-	for _, inlet := range c.inlets {
-		inlet.Seal(func() { s.Post(c.pump.Wake) })
+// paused s, but not for a stage under s that is busy, since that may never end.
+func (s *Scope) Cut(f func()) { s.catchUp(true, f) }
+
+// CatchUp is Cut that lets the inlets go on, and reports whether there are any.
+func (s *Scope) CatchUp(f func()) (hasInlets bool) { return s.catchUp(false, f) }
+
+func (s *Scope) catchUp(seal bool, f func()) (hasInlets bool) {
+	inlets := s.inlets(nil)
+	if len(inlets) == 0 {
+		f()
+		return false
+	}
+	c := &cut{scope: s.Child(), done: f}
+	c.pump.Init(c.scope, c.check)
+	for _, inlet := range inlets {
+		c.backlogs = append(c.backlogs, inlet.Mark(seal, func() { c.scope.Post(c.pump.Wake) }))
 	}
 	c.pump.Wake()
-}
-
-// Flush calls reply on the queue, behind the jobs that its inlets have queued and
-// those that they lead to. It tells whether there are any inlets. Any goroutine may call it.
-func (u *Subscription) Flush(reply func(hasInlets bool)) {
-	u.send(jobFunc(func() {
-		hasInlets := u.root.stopped || len(u.root.inlets(nil)) > 0
-		u.jobs.Push(jobFunc(func() { reply(hasInlets) }))
-	}))
+	return true
 }
 
 func (s *Scope) inlets(found []Inlet) []Inlet {
@@ -39,7 +43,7 @@ func (s *Scope) inlets(found []Inlet) []Inlet {
 		case Inlet:
 			found = append(found, m)
 		case *Scope:
-			if m.shield != Finite {
+			if m.reach != Nearby {
 				found = m.inlets(found)
 			}
 		}
@@ -47,36 +51,44 @@ func (s *Scope) inlets(found []Inlet) []Inlet {
 	return found
 }
 
-// cutPatience is how many rounds of the queue a backlog may stand still while the
-// consumer is ready. Each stage that paused it needs one round to resume it.
-const cutPatience = 8
+// A backlog may stand still for so many rounds of the queue. Each stage that has paused
+// it needs a round to resume it. While the consumer is what keeps a stage busy, as behind
+// Flatten, each value takes a round too.
+const (
+	maxIdleRounds = 8
+	maxRounds     = 256
+)
 
 type cut struct {
 	scope    *Scope
-	inlets   []Inlet
-	done     func() // nil once called
+	backlogs []Backlog
+	done     func()
 	pump     Pump
-	backlog  int
-	standing int // rounds since the backlog changed
+
+	left               int64
+	rounds, idleRounds int // since left changed
 }
 
 func (c *cut) check() {
-	backlog := 0
-	for _, inlet := range c.inlets {
-		values, known := inlet.Backlog()
+	var left int64
+	for _, backlog := range c.backlogs {
+		n, known := backlog()
 		if !known {
 			return
 		}
-		backlog += values
+		left += n
 	}
-	if backlog != c.backlog {
-		c.backlog, c.standing = backlog, 0
+	c.rounds++
+	c.idleRounds++
+	if left != c.left {
+		c.left, c.rounds, c.idleRounds = left, 0, 0
+	} else if !c.scope.Ready() {
+		c.idleRounds = 0
 	}
-	if backlog > 0 && c.standing < cutPatience {
-		c.standing++
+	if left > 0 && c.rounds < maxRounds && c.idleRounds < maxIdleRounds {
 		c.pump.Suspend()
-	} else if done := c.done; done != nil {
-		c.done = nil
-		done()
+		return
 	}
+	c.scope.Stop()
+	c.done()
 }

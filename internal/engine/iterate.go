@@ -29,7 +29,7 @@ type iteration[T any] struct {
 
 func (it *iteration[T]) Stop() { it.enough.Store(true) }
 
-func (it *iteration[T]) drained(kind Kind) {
+func (it *iteration[T]) DrainTo(kind Kind, _ *Wave) {
 	if kind >= Finite {
 		it.Stop()
 	}

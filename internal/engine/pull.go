@@ -23,7 +23,7 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 		<-u.done
 	}()
 
-	u.jobs.Push(jobFunc(func() { wire(u, src, c.put) }))
+	u.jobs.Push(jobFunc(func() { Wire(u, src, c.put) }))
 	u.work(consumer)
 	for !c.left {
 		v, ok := c.take()

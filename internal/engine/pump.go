@@ -70,7 +70,12 @@ func (p *Pump) recall() {
 	}
 }
 
-func (p *Pump) drained(Kind) { p.recall() }
+// DrainTo implements Drainer: a source that is paused may now have an end to give.
+func (p *Pump) DrainTo(kind Kind, _ *Wave) {
+	if kind >= Live {
+		p.recall()
+	}
+}
 
 func (p *Pump) run() {
 	p.queued = false

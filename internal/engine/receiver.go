@@ -24,7 +24,9 @@ type receiver[T any] struct {
 	place   fifo.Link[chan struct{}] // its Value calls the task back
 	waiting bool                     // a task is receiving, and owns held
 	held    receipt[T]
-	sealed  func() // set by a cut
+	passed  int
+	sealed  bool
+	marks   []func() // to call when the task is back
 }
 
 func (r *receiver[T]) pass() {
@@ -36,7 +38,7 @@ func (r *receiver[T]) pass() {
 	for !r.waiting && !s.stopped {
 		draining := s.Drains(Live)
 		if !r.held.got {
-			if r.sealed != nil || !draining && !r.pump.Next() {
+			if r.sealed || !draining && !r.pump.Next() {
 				return
 			}
 			r.held = r.from.poll(!draining)
@@ -47,6 +49,7 @@ func (r *receiver[T]) pass() {
 		case next.got && next.open && !s.Ready():
 		case next.got && next.open:
 			r.held = receipt[T]{}
+			r.passed++
 			r.out.Next(next.value)
 		case next.got || draining:
 			r.out.End(nil)
@@ -74,9 +77,10 @@ func (r *receiver[T]) Do(context.Context) error {
 // Done implements Work.
 func (r *receiver[T]) Done(error, bool) {
 	r.waiting = false
-	if r.sealed != nil {
-		r.sealed()
+	for _, returned := range r.marks {
+		returned()
 	}
+	r.marks = nil
 	if r.scope.stopped {
 		r.leave(-1)
 	} else {
@@ -99,26 +103,30 @@ func (r *receiver[T]) leave(change int32) {
 	r.held = receipt[T]{}
 }
 
-func (r *receiver[T]) drained(Kind) { nudge(r.place.Value) }
-
-// Seal implements Inlet.
-func (r *receiver[T]) Seal(changed func()) {
-	earlier := r.sealed
-	r.sealed = func() {
-		if earlier != nil {
-			earlier()
-		}
-		changed()
+// DrainTo implements Drainer.
+func (r *receiver[T]) DrainTo(kind Kind, _ *Wave) {
+	if kind >= Live {
+		nudge(r.place.Value)
 	}
-	nudge(r.place.Value)
 }
 
-// Backlog implements Inlet.
-func (r *receiver[T]) Backlog() (values int, known bool) {
-	if !r.waiting && r.held.got {
-		return 1, true
+// Mark implements Inlet.
+func (r *receiver[T]) Mark(seal bool, changed func()) Backlog {
+	r.sealed = r.sealed || seal
+	known, passed := !r.waiting, r.passed
+	if !known {
+		r.marks = append(r.marks, func() {
+			known = true
+			changed()
+		})
+		nudge(r.place.Value)
 	}
-	return 0, !r.waiting
+	return func() (int64, bool) {
+		if known && !r.waiting && r.held.got && r.passed == passed {
+			return 1, true
+		}
+		return 0, known
+	}
 }
 
 // goDirect does all the receiving on the consumer's goroutine, if it may.

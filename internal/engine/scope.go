@@ -15,7 +15,7 @@ type Scope struct {
 	gate    *gate // nil if nothing can pause it
 	stopped bool
 	drain   Kind  // the sources up to this kind must complete
-	shield  Kind  // how much of the parent's drain does not reach it
+	reach   Kind  // the furthest that a drain of its parent gets in it
 	busy    int32 // its goroutines, and its stopped children that have some
 	parent  *Scope
 	origin  origin
@@ -70,7 +70,7 @@ func (o contextOrigin) Context() context.Context { return o.ctx }
 
 func (s *Scope) adopt(child *Scope) *Scope {
 	child.sub, child.parent, child.origin = s.sub, s, s.origin
-	child.drain = s.drain
+	child.drain, child.reach = s.drain, Finite
 	s.Own(&child.place, child)
 	return child
 }

@@ -19,6 +19,7 @@ type Subscription struct {
 	mayEnd    bool        // the context is one that can end
 	unwatch   func() bool // set while the context is watched
 	crew      crew
+	timed     bool // some scope's Clock has been read
 
 	current *Scope // the scope whose work is running
 	culprit *Scope // the scope whose work panicked
@@ -37,7 +38,8 @@ type Subscription struct {
 func Subscribe[T any](ctx context.Context, src Source[T], next func(T)) *Subscription {
 	u := open(ctx)
 	u.watch()
-	start(u, src, next)
+	Wire(u, src, next)
+	u.Start()
 	return u
 }
 
@@ -76,18 +78,18 @@ func runHere[T any](u *Subscription, src Source[T], next func(T)) {
 		}
 	}()
 	u.beginJob()
-	wire(u, src, next)
+	Wire(u, src, next)
 	returned = true
 }
 
-// Prepare returns a subscription on which Regulate works, and a function that
-// starts it. onEnd runs on the queue just before Done closes.
-func Prepare[T any](ctx context.Context, src Source[T], next func(T), onEnd func(error)) (*Subscription, func()) {
+// Prepare returns a subscription on which Regulate works, for Wire and then Start.
+// onEnd runs on the queue just before Done closes.
+func Prepare(ctx context.Context, onEnd func(error)) *Subscription {
 	u := open(ctx)
 	u.watch()
 	u.root.gate = &gate{}
 	u.onEnd = onEnd
-	return u, func() { start(u, src, next) }
+	return u
 }
 
 // open returns a subscription whose queue the caller holds.
@@ -110,17 +112,18 @@ func (u *Subscription) watch() {
 	}
 }
 
-func start[T any](u *Subscription, src Source[T], next func(T)) {
+// Wire sets up the stages of src in a subscription that has not been started.
+func Wire[T any](u *Subscription, src Source[T], next func(T)) {
 	u.checkCancelled()
-	wire(u, src, next)
-	if !u.release() {
-		u.handOn()
+	if !u.root.stopped {
+		src.start(&u.root, Sink[T]{Next: next, End: u.end})
 	}
 }
 
-func wire[T any](u *Subscription, src Source[T], next func(T)) {
-	if !u.root.stopped {
-		src.start(&u.root, Sink[T]{Next: next, End: u.end})
+// Start lets the queue run. It calls nothing, not even onEnd, on the caller's goroutine.
+func (u *Subscription) Start() {
+	if u.root.stopped && u.onEnd != nil || !u.release() {
+		u.handOn()
 	}
 }
 
@@ -152,9 +155,6 @@ func (u *Subscription) Cancel() {
 
 // Leave ends the subscription as a consumer that wants no more values does.
 func (u *Subscription) Leave() { u.interject(u.root.Stop) }
-
-// Drain has the sources complete, and the stages deliver what they hold.
-func (u *Subscription) Drain() { u.interject(u.root.Drain) }
 
 // Waker returns a function that queues f from any goroutine, whichever scopes have
 // stopped by then.

@@ -55,7 +55,8 @@ func (t *Task) EndWithDrain(kind Kind) { t.endsWith = kind }
 // Stop ends the task's context.
 func (t *Task) Stop() { t.ctx.Cancel() }
 
-func (t *Task) drained(kind Kind) {
+// DrainTo implements Drainer.
+func (t *Task) DrainTo(kind Kind, _ *Wave) {
 	if kind >= t.endsWith {
 		t.Stop()
 	}

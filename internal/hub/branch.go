@@ -16,15 +16,24 @@ type branch[T any] struct {
 	supply  engine.Supply
 	stopped bool
 
-	cutAt    int64    // it stands still there
-	flushing []func() // those who wait to learn cutAt
-	drainAt  int64    // it completes there
-	mayEnd   bool
+	marks   []*mark[T]  // of the cuts that are under way
+	drain   engine.Kind // as its connection has counted it
+	drainAt int64       // it completes there
+	mayEnd  bool
 }
 
+// start is called once the branch has joined, outside every lock.
 func (b *branch[T]) start() {
 	b.scope.Own(&b.tie, b)
-	b.scope.OnDrain(b.drain)
+	if b.drain >= engine.Live {
+		b.drainAt = b.port.drainPoint(nil)
+		b.scope.Send(func() {
+			if b.shared != nil {
+				b.shared.recheck()
+			}
+			b.allowEnd()
+		})
+	}
 }
 
 func (b *branch[T]) take() (v T) {
@@ -46,109 +55,73 @@ func (b *branch[T]) take() (v T) {
 }
 
 // limit returns the number of the first value that the branch must not get.
-func (b *branch[T]) limit() int64 { return min(b.cutAt, b.drainLimit()) }
+func (b *branch[T]) limit() int64 {
+	if b.marks == nil && b.drainAt == none {
+		return none
+	}
+	return min(b.cutLimit(), b.drainLimit())
+}
 
 // drainLimit is lifted once the source itself drains, and so has an end to come.
 func (b *branch[T]) drainLimit() int64 {
-	if b.drainAt != none && b.shared != nil && b.shared.draining.Load() {
+	if b.sourceDrains() {
 		return none
 	}
 	return b.drainAt
 }
 
+func (b *branch[T]) sourceDrains() bool { return b.shared != nil && b.shared.draining.Load() }
+
 func (b *branch[T]) endIfDue() {
 	p := b.port
 	switch {
-	case b.stopped || b.next >= b.cutAt:
+	case b.stopped || b.next >= b.cutLimit():
 	case b.mayEnd && b.next >= b.drainLimit():
 		b.out.End(nil)
-	case p.ended && b.next == p.head && b.pump.Next():
+	case !p.ended || b.next < p.head:
+	case b.drain == engine.Nearby && b.sourceDrains() && p.hub.err == nil:
+		// A signal is not drained, so it does not see the end that a drain brought about.
+	case b.pump.Next():
 		b.out.End(p.hub.err)
 	}
 }
 
-// accepted returns the number of the hub's next value, or none if it has ended.
-func (b *branch[T]) accepted() int64 {
-	h := b.port.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ended {
-		return none
+// DrainTo implements engine.Drainer.
+func (b *branch[T]) DrainTo(kind engine.Kind, w *engine.Wave) {
+	was := b.drain
+	b.drain = kind
+	if was < engine.Live && kind >= engine.Live {
+		b.drainAt = b.port.drainPoint(w)
+		w.Then(func() { b.scope.Send(b.awaitOthers) })
 	}
-	return h.head
+	if b.shared != nil {
+		b.shared.recount(was, kind, w)
+	}
 }
 
-func (b *branch[T]) drain() {
-	if b.drainAt != none {
+// awaitOthers lets the other subscribers of a Share that are being stopped at this
+// instant get as far, so that all of them get what its source holds.
+func (b *branch[T]) awaitOthers() {
+	if b.shared == nil || b.sourceDrains() {
+		b.allowEnd()
 		return
 	}
-	b.drainAt = b.accepted()
-	finish := func() {
-		b.mayEnd = true
-		b.port.run()
-	}
-	if b.shared == nil {
-		finish()
-	} else if b.drainAt != none {
-		b.shared.subscriberDrains()
-		// Others that stop at this instant go first, so that all get what the source holds.
-		b.scope.NewTimer(finish).Set(0)
-	}
+	timer := b.scope.Scheduler().AfterInstant(func() { b.scope.Send(b.allowEnd) })
+	b.scope.OnStop(func() { timer.Stop() })
 }
 
-// Seal implements engine.Inlet.
-func (b *branch[T]) Seal(changed func()) {
-	switch {
-	case b.flushing != nil:
-		b.flushing = append(b.flushing, changed)
-	case b.port.delivering != none:
-		// The signal comes from the value that is being delivered.
-		b.cutAt = min(b.cutAt, b.port.delivering)
-	case b.cutAt != none:
-	case b.shared == nil:
-		b.cutAtHead()
-	default:
-		// A cold source's values are cut, but not those that were published to it.
-		b.cutAt, b.flushing = b.next, []func(){changed}
-		b.shared.flush(func(hasInlets bool) {
-			b.scope.Send(func() {
-				if hasInlets {
-					b.cutAtHead()
-				}
-				b.flushed()
-				b.port.run()
-			})
-		})
-	}
-}
-
-func (b *branch[T]) cutAtHead() {
-	h := b.port.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	b.cutAt = h.head
-}
-
-func (b *branch[T]) flushed() {
-	for _, changed := range b.flushing {
-		changed()
-	}
-	b.flushing = nil
-}
-
-// Backlog implements engine.Inlet.
-func (b *branch[T]) Backlog() (values int, known bool) {
-	if b.stopped {
-		return 0, true
-	}
-	return int(max(b.cutAt-b.next, 0)), b.flushing == nil
+func (b *branch[T]) allowEnd() {
+	b.mayEnd = true
+	b.port.run()
 }
 
 func (b *branch[T]) reportSupply() {
-	supply := engine.Lagging
-	if b.stopped || !b.port.starved {
-		supply = engine.Flowing
-	} else if b.next == b.port.head {
+	supply := engine.Flowing
+	switch {
+	case b.stopped:
+	case b.next < b.port.head:
+		supply = engine.Lagging
+	case b.port.heldUp:
 		supply = engine.Starved
 	}
 	if supply != b.supply {
@@ -163,7 +136,7 @@ func (b *branch[T]) Stop() {
 	b.stopped = true
 	p.stopped++
 	b.reportSupply()
-	b.flushed()
+	b.tellMarks()
 	h.mu.Lock()
 	for n := b.next + int64(len(b.replay)); n < h.head; n++ {
 		h.slot(n).unread.Add(-1)
@@ -178,6 +151,6 @@ func (b *branch[T]) Stop() {
 	h.makeRoom()
 	h.mu.Unlock()
 	if b.shared != nil {
-		b.shared.leave(b.scope, b.drainAt != none)
+		b.shared.leave(b.scope, b.drain)
 	}
 }

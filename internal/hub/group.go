@@ -26,9 +26,8 @@ func (s *Split) count(change int) {
 // Group holds one key's values for its reader. The reader may be on another queue,
 // as that of a Share is. All methods but Subscribe belong to the queue of the Split.
 type Group[T any] struct {
-	split   *Split
-	scope   *engine.Scope // of the stream that is made from the group
-	feed    engine.Feed
+	split *Split
+	groupLink
 	waiting *groupReader[T] // on this queue, and with nothing to read
 
 	mu        sync.Mutex
@@ -39,18 +38,43 @@ type Group[T any] struct {
 	closed    bool
 }
 
+// groupLink ties the clocks of the stream that is made from a group to the Split.
+type groupLink struct {
+	scope *engine.Scope // of that stream
+	feed  engine.Feed
+}
+
+// link does so for the stages downstream of s. If those are in a Share's connection, it
+// tells that, so that the Share's subscribers are linked in turn.
+func (g *groupLink) link(s *engine.Scope) {
+	if s.Subscription() == g.scope.Subscription() {
+		g.feed.Link(s, g.scope)
+	} else if connection, ok := s.Context().Value(readerKey{}).(reader); ok {
+		connection.readsGroup(s, g)
+	}
+}
+
+// reader is a Share's connection, which a group finds in its subscriber's context.
+type reader interface {
+	readsGroup(subscriber *engine.Scope, g *groupLink)
+}
+
+type readerKey struct{}
+
 type groupReader[T any] struct {
-	group *Group[T]
-	scope *engine.Scope
-	out   engine.Sink[T]
-	local bool // on the queue of the Split
-	pump  engine.Pump
-	tie   engine.Tie
+	group   *Group[T]
+	scope   *engine.Scope
+	out     engine.Sink[T]
+	local   bool // on the queue of the Split
+	waiting bool
+	left    int // the values that it takes before a drain completes it, or -1
+	pump    engine.Pump
+	tie     engine.Tie
 }
 
 // NewGroup returns a group that holds values, of which there is at least one.
 func NewGroup[T any](split *Split, scope *engine.Scope, values []T) *Group[T] {
-	g := &Group[T]{split: split, scope: scope, completed: split.Source.Stopped()}
+	g := &Group[T]{split: split, groupLink: groupLink{scope, engine.NewFeed(split.Source)}, completed: split.Source.Stopped()}
 	for _, v := range values {
 		g.held.Push(v)
 	}
@@ -103,8 +127,14 @@ func (g *Group[T]) update(change func()) {
 
 // Subscribe makes out the group's reader, from any queue.
 func (g *Group[T]) Subscribe(s *engine.Scope, out engine.Sink[T]) {
-	r := &groupReader[T]{group: g, scope: s, out: out, local: s.Subscription() == g.scope.Subscription()}
+	r := &groupReader[T]{group: g, scope: s, out: out, left: -1, local: s.Subscription() == g.scope.Subscription()}
 	r.pump.Init(s, r.pass)
+	g.link(s)
+	s.Soon(r.begin) // A Share's last connection may still have the group.
+}
+
+func (r *groupReader[T]) begin() {
+	g, s := r.group, r.scope
 	g.mu.Lock()
 	refused := g.reader != nil || g.closed
 	if !refused {
@@ -112,14 +142,25 @@ func (g *Group[T]) Subscribe(s *engine.Scope, out engine.Sink[T]) {
 	}
 	g.mu.Unlock()
 	if refused {
-		engine.End(s, out, errGroupTaken)
+		engine.End(s, r.out, errGroupTaken)
 		return
 	}
-	if r.local {
-		g.feed.Link(g.split.Source, s, g.scope)
-	}
 	s.Own(&r.tie, r)
+	r.DrainTo(s.Drained(), nil)
 	r.pump.Wake()
+}
+
+// DrainTo implements engine.Drainer. Only a drain from within the group's own stream
+// gets so far. The reader takes what the group holds, and leaves the rest to the next group.
+func (r *groupReader[T]) DrainTo(kind engine.Kind, _ *engine.Wave) {
+	if kind < engine.Finite {
+		return
+	}
+	r.setWaiting(false)
+	r.group.mu.Lock()
+	defer r.group.mu.Unlock()
+	r.left = r.group.held.Len()
+	r.scope.Post(r.pump.Wake)
 }
 
 func (r *groupReader[T]) pass() {
@@ -141,9 +182,10 @@ func (r *groupReader[T]) take() (v T, ok, completed bool) {
 	g := r.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.held.Len() == 0 {
-		return v, false, g.completed
+	if g.held.Len() == 0 || r.left == 0 {
+		return v, false, g.completed || r.left == 0
 	}
+	r.left = max(r.left-1, -1)
 	g.read = true
 	if r.local {
 		g.split.count(-1)
@@ -154,12 +196,19 @@ func (r *groupReader[T]) take() (v T, ok, completed bool) {
 }
 
 func (r *groupReader[T]) setWaiting(waiting bool) {
-	if g := r.group; r.local && (waiting || g.waiting == r) {
-		g.feed.SetWaiting(waiting)
-		g.waiting = nil
-		if waiting {
-			g.waiting = r
-		}
+	g := r.group
+	if r.waiting == waiting {
+		return
+	}
+	r.waiting = waiting
+	if !r.local {
+		g.scope.Send(func() { g.feed.SetWaiting(waiting) })
+		return
+	}
+	g.feed.SetWaiting(waiting)
+	g.waiting = nil
+	if waiting {
+		g.waiting = r
 	}
 }
 

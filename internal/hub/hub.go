@@ -32,6 +32,7 @@ type Hub[T any] struct {
 	asleep      fifo.List[*port[T]] // they have seen all there is, and must be woken for more
 	publishers  fifo.List[*publisher[T]]
 	onRoom      func()
+	starved     bool // others hold up the source that feeds it
 	ended       bool
 	err         error
 }
@@ -101,6 +102,20 @@ func (h *Hub[T]) End(err error) {
 		close(h.publishers.Pop().answered)
 	}
 	h.wake()
+}
+
+func (h *Hub[T]) setStarved(starved bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.starved = starved
+	h.wake()
+}
+
+// size returns the number of values that the hub has had for its subscribers.
+func (h *Hub[T]) size() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.head
 }
 
 func (h *Hub[T]) slot(n int64) *slot[T] { return &h.ring[uint64(n)%Backlog] }

@@ -19,10 +19,12 @@ type port[T any] struct {
 	stopped  int // how many of branches are waiting to be swept away
 
 	// What it last saw of the hub.
-	head    int64
-	ended   bool
-	starved bool
+	head   int64
+	ended  bool
+	heldUp bool // it has seen every value, and no more can come for now
 
+	wave       *engine.Wave // the latest drain
+	drainAt    int64
 	delivering int64 // the number of the value that is on its way down, or none
 }
 
@@ -44,11 +46,11 @@ func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T], shared *connection[T]
 		h.ports[s.Subscription()] = p
 	}
 	h.subscribers++
-	b := &branch[T]{port: p, scope: s, out: out, shared: shared, replay: h.history.Slice(), cutAt: none, drainAt: none}
+	b := &branch[T]{port: p, scope: s, out: out, shared: shared, replay: h.history.Slice(), drain: s.Drained(), drainAt: none}
 	b.next = h.head - int64(len(b.replay))
 	b.pump.Init(s, p.run)
 	p.branches = append(p.branches, b)
-	if h.ended || len(b.replay) > 0 || h.full.Load() {
+	if h.ended || len(b.replay) > 0 || h.full.Load() || h.starved {
 		b.pump.Suspend()
 	} else if len(p.branches)-p.stopped == 1 {
 		h.asleep.Push(&p.place)
@@ -74,8 +76,28 @@ func (p *port[T]) run() {
 		}
 	}
 	for i := 0; i < len(p.branches); i++ {
-		p.branches[i].endIfDue()
+		b := p.branches[i]
+		b.endIfDue()
+		b.tellMarks()
+		if b.scope.NeedsSupply() {
+			b.reportSupply()
+		}
 	}
+}
+
+// drainPoint returns the number of the first value that comes too late for a drain.
+// It is the same for all the branches that one wave reaches.
+func (p *port[T]) drainPoint(w *engine.Wave) int64 {
+	if w == nil || w != p.wave {
+		h := p.hub
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		p.wave, p.drainAt = w, h.head
+		if h.ended {
+			p.drainAt = none
+		}
+	}
+	return p.drainAt
 }
 
 // survey returns the oldest value that a ready branch lacks, or else head, and
@@ -115,19 +137,13 @@ func (p *port[T]) deliver(n int64) (some bool) {
 func (p *port[T]) look() (news bool) {
 	h := p.hub
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	h.makeRoom()
 	news = h.head > p.head
 	p.head, p.ended = h.head, h.ended
-	full := h.full.Load() && !h.ended
+	p.heldUp = !news && !h.ended && (h.full.Load() || h.starved)
 	if !news && !p.place.Linked() {
 		h.asleep.Push(&p.place)
-	}
-	h.mu.Unlock()
-	if starved := full && !news; starved || p.starved {
-		p.starved = starved
-		for _, b := range p.branches {
-			b.reportSupply()
-		}
 	}
 	return news
 }

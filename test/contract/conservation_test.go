@@ -100,12 +100,20 @@ var lossless = sync.OnceValue(func() []entry {
 	})
 })
 
+func isEven(v int) bool { return v%2 == 0 }
+
 func (l *ledger) drawLossless(depth int) stream {
 	if depth == 0 {
 		return l.drawFeed()
 	}
 	src, k, e := l.drawLossless(depth-1), l.kit(), lossless()[l.rand.IntN(len(lossless()))]
-	switch l.rand.IntN(12) {
+	switch l.rand.IntN(14) {
+	case 6:
+		shared := op.Share(src)
+		return op.TakeUntil(shared, op.Filter(shared, func(v int) bool { return v < 0 }))
+	case 7:
+		shared := op.Share(src)
+		return op.Merge(op.Filter(shared, isEven), op.Share(op.Share(op.Filter(shared, func(v int) bool { return !isEven(v) }))))
 	case 0:
 		return op.Merge(src, l.drawLossless(depth-1))
 	case 1:

@@ -104,3 +104,9 @@ func (s *Subscription) Err() error { return (*engine.Subscription)(s).Err() }
 // Cancel ends the stream with [context.Canceled]. It does not wait, so a
 // callback may call it; no value follows that callback's.
 func (s *Subscription) Cancel() { (*engine.Subscription)(s).Cancel() }
+
+// Describe returns a line for each operators.Named stage, from the sources to the
+// consumer. The line gives the stage's values so far, how long ago the last one passed,
+// and whether it is paused, and since when. A stall lies between the last stage that
+// is paused and the first that is not. Describe never waits for the stream.
+func (s *Subscription) Describe() string { return (*engine.Subscription)(s).Describe() }

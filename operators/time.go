@@ -125,8 +125,8 @@ func Sample[T any](src observable.Observable[T], d time.Duration) observable.Obs
 //	src     -a-b------c|
 //	result  -a-b---#
 func Timeout[T any](src observable.Observable[T], d time.Duration) observable.Observable[T] {
-	return watch("operators.Timeout", src, d, func(_ *engine.Scope, end func(error)) {
-		end(fmt.Errorf("%w: no value within %v", ErrTimeout, d))
+	return watch("operators.Timeout", src, d, func(up *engine.Scope, end func(error)) {
+		end(fmt.Errorf("%w: no value within %v%s", ErrTimeout, d, up.Whereabouts()))
 	})
 }
 

@@ -67,12 +67,13 @@ func (e *Error) Timeout() bool { return isTimeout(e.Last) || errors.Is(e, contex
 // timeoutError is the failure of an attempt that ran out of time.
 type timeoutError struct {
 	limit time.Duration
-	err   error // what the task returned; nil for a stream that only saw its context end
+	where string // about a stream's named stages
+	err   error  // what the task returned; nil for a stream that only saw its context end
 }
 
 func (e *timeoutError) Error() string {
 	if e.err == nil {
-		return fmt.Sprintf("attempt timed out: no value within %v", e.limit)
+		return fmt.Sprintf("attempt timed out: no value within %v%s", e.limit, e.where)
 	}
 	return fmt.Sprintf("attempt timed out after %v: %v", e.limit, e.err)
 }

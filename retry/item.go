@@ -197,6 +197,7 @@ func (it *item[T, R]) setTimer(d time.Duration) {
 func (it *item[T, R]) start(ctx context.Context) context.Context {
 	it.onGoroutine = true
 	if x := it.extras; x != nil {
+		it.setParkFailed(false)
 		x.tally.start(it.series.failed)
 	}
 	return it.series.begin(ctx)
@@ -296,6 +297,7 @@ func contained(err error) error {
 // lineUp has do run on a goroutine of the station. done follows if the item is still wanted.
 func (it *item[T, R]) lineUp(at *station[T, R], do func(context.Context) error, done func(error, bool)) {
 	it.more().chore = chore[T, R]{at, do, done}
+	it.extras.tally.move(waitingState)
 	at.line.Push(&it.place)
 }
 
@@ -353,6 +355,7 @@ func (it *item[T, R]) release() {
 	it.tie.Remove()
 	it.series.passes.leave()
 	if x := it.extras; x != nil {
+		it.setParkFailed(false)
 		x.tally.move(goneState)
 	}
 }

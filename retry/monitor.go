@@ -1,7 +1,6 @@
 package retry
 
 import (
-	"cmp"
 	"log/slog"
 	"sync"
 	"time"
@@ -29,8 +28,8 @@ type Snapshot struct {
 	Succeeded, GaveUp, Retries, Parked int64
 	// Oldest is the time since the oldest pending item was accepted.
 	Oldest time.Duration
-	// SourceErr is why the broker cannot be read or written just now, or why the latest
-	// try at parking failed. It is nil when all is well.
+	// SourceErr is why the broker cannot be read or written just now, or why an item
+	// that should have been parked is waiting in the process. It is nil when all is well.
 	SourceErr error
 }
 
@@ -125,6 +124,7 @@ type watch struct {
 	logger                *slog.Logger
 	backlog               int
 	brokerErr, parkingErr error
+	unparked              int // the items that wait here because parking failed
 	trouble               fifo.Link[error]
 	closed                bool
 }
@@ -142,6 +142,11 @@ func (w *watch) setParkingErr(err error) {
 		logChange(w.logger, err != nil, "parking has failed, so items wait in the process", "parking works again", err)
 	}
 	w.parkingErr = err
+	w.publish(w.backlog)
+}
+
+func (w *watch) countUnparked(change int) {
+	w.unparked += change
 	w.publish(w.backlog)
 }
 
@@ -165,7 +170,10 @@ func (w *watch) publish(backlog int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.counts.Queued += backlog - w.backlog
-	w.backlog, w.trouble.Value = backlog, cmp.Or(w.brokerErr, w.parkingErr)
+	w.backlog, w.trouble.Value = backlog, w.brokerErr
+	if w.brokerErr == nil && w.unparked > 0 {
+		w.trouble.Value = w.parkingErr
+	}
 	if w.trouble.Value == nil {
 		w.trouble.Remove()
 	} else if !w.trouble.Linked() {

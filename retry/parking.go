@@ -87,11 +87,23 @@ func (it *item[T, R]) park(now time.Duration) {
 			return
 		}
 		now := sched.Now()
-		x.parkFailed, x.parkFrom, x.lastTry = true, now+d.ParkAfter, atStop
+		x.parkFrom, x.lastTry = now+d.ParkAfter, atStop
+		it.setParkFailed(true)
 		again := x.step
 		if again.delay = max(x.until-now, 0); again.do == hold {
 			again.delay = 0 // It has given up its place with the guards, and must ask again.
 		}
 		it.rest(again)
 	})
+}
+
+func (it *item[T, R]) setParkFailed(failed bool) {
+	switch x := it.extras; {
+	case x.parkFailed == failed:
+	case failed:
+		it.dispatcher.watch.countUnparked(+1)
+	default:
+		it.dispatcher.watch.countUnparked(-1)
+	}
+	it.extras.parkFailed = failed
 }

@@ -152,7 +152,6 @@ func (it *item[T, R]) resume() {
 	case x.step.do == hold:
 		it.queueIn(retryQueue, true)
 	default:
-		x.parkFailed = false
 		it.queueIn(retryQueue, false)
 	}
 }

@@ -158,7 +158,7 @@ func (r *stream[T]) subscribe() {
 	}
 	attempt := r.loop.Subscribe(r.in, r.next)
 	if limit := s.rules.attemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
-		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&timeoutError{limit: limit}) })
+		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&timeoutError{limit: limit, where: attempt.Whereabouts()}) })
 	}
 }
 

@@ -62,7 +62,7 @@ func timed[T any](ctx context.Context, s *series, task func(context.Context) (T,
 	// The clock decides, not limited.Err: a socket that was given the same
 	// deadline can time out a moment before the context does.
 	if err != nil && sched.Now()-start >= limit && ctx.Err() == nil {
-		err = &timeoutError{limit, err}
+		err = &timeoutError{limit: limit, err: err}
 	}
 	return value, err
 }

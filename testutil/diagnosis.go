@@ -27,6 +27,9 @@ func (h *Harness) diagnosis(bubble string) string {
 			fmt.Fprintf(&text, "  %s\n", line)
 		}
 	}
+	for _, line := range h.clock.Stages() {
+		text.WriteString("  at " + line)
+	}
 	return text.String() + goroutines(bubble)
 }
 

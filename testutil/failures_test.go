@@ -57,6 +57,10 @@ var failures = map[string]struct {
 	"blocked": {func(_ *testing.T, h *testutil.Harness) {
 		_, _ = testutil.Marbles(h, "a").Observable().ToSlice(h.Context())
 	}, []string{`can never finish: it is still blocked`, `made at failures_test.go:\d+ .* its script has no end`, `ToSlice`}},
+	"blockedStage": {func(_ *testing.T, h *testutil.Harness) {
+		stuck := operators.ConcatMap(operators.Named(observable.Range(0, 9), "read"), func(int) observable.Observable[int] { return observable.Never[int]() })
+		_, _ = operators.Named(stuck, "stored").ToSlice(h.Context())
+	}, []string{`at read: 1 value, \S+ ago; paused for \S+\n +at stored: 0 values; ready for more`}},
 	"blockedOnAChannel": {func(*testing.T, *testutil.Harness) { <-make(chan int) },
 		[]string{`can never finish`, `waits \(chan receive\) in\n.*\n.*failures_test.go`}},
 	"endless": {func(_ *testing.T, h *testutil.Harness) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/virtual"
 )
 
@@ -209,7 +210,7 @@ func (s *suite) drainAtEveryInstant(normal outcome) {
 		s.try(fmt.Sprint("drained at ", at), func(tr *trial) {
 			var c *consumer
 			// Set first, so that it goes before the other events of that instant.
-			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain() })
+			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain(engine.Finite, nil) })
 			c = tr.subscribe(tr.audited(usual))
 			c.onEnd = func() {
 				drain.Stop()

@@ -125,9 +125,9 @@ type consumer struct {
 // subscribe runs no user code, so the consumer can be set up until the clock next moves.
 func (tr *trial) subscribe(src Stream) *consumer {
 	c := &consumer{trial: tr, onValue: func(int) {}, onEnd: tr.checkIdle}
-	var start func()
-	c.sub, start = engine.Prepare(tr.Context(), engine.Source[int](src), c.next, c.end)
-	start()
+	c.sub = engine.Prepare(tr.Context(), c.end)
+	engine.Wire(c.sub, engine.Source[int](src), c.next)
+	c.sub.Start()
 	return c
 }
 
@@ -184,7 +184,7 @@ func (c *consumer) settle() outcome {
 func (c *consumer) finish() outcome {
 	tr, o := c.trial, c.settle()
 	if !o.ended && !tr.known && (tr.hasTimers() || tr.Elapsed() < horizon) {
-		c.sub.Drain()
+		c.sub.Drain(engine.Finite, nil)
 		o = c.settle()
 		o.drained = true
 	}

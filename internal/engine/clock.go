@@ -32,6 +32,7 @@ type stopwatch struct {
 	feed             *Feed
 	offset           time.Duration
 	watchdog         *Watchdog
+	stage            *stage // set in the scope of a named one
 	onStarved        func(bool)
 }
 

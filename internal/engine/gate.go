@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -20,6 +21,8 @@ type gate struct {
 	// one only from the first time that it is read.
 	timed bool
 	mark  time.Duration // closed: the reading; open: the lag behind the parent
+	// closedAt tells other goroutines when a gate with a clock closed. It is 0 while open.
+	closedAt atomic.Int64
 }
 
 // SetPaused pauses s at once, or resumes it: in a later job, if sources are lined
@@ -78,9 +81,28 @@ func (g *gate) open() {
 
 func (g *gate) set(closed bool) {
 	if g.timed && g.closed != closed {
-		g.mark = g.parent.clock(sched.Now()) - g.mark
+		g.turnClock(closed)
 	}
 	g.closed = closed
+}
+
+func (g *gate) turnClock(closed bool) {
+	now := sched.Now()
+	g.mark = g.parent.clock(now) - g.mark
+	if !closed {
+		now = 0
+	}
+	g.closedAt.Store(int64(now))
+}
+
+// closedSince tells any goroutine whether g or a parent is closed, and since when.
+func (g *gate) closedSince() (at int64, closed bool) {
+	for ; g != nil; g = g.parent {
+		if t := g.closedAt.Load(); t != 0 && (!closed || t < at) {
+			at, closed = t, true
+		}
+	}
+	return at, closed
 }
 
 func (g *gate) clock(now time.Duration) time.Duration {
@@ -90,6 +112,9 @@ func (g *gate) clock(now time.Duration) time.Duration {
 	if !g.timed {
 		g.timed = true
 		g.parent.clock(now)
+		if g.closed {
+			g.closedAt.Store(int64(now))
+		}
 	}
 	if g.closed {
 		return g.mark

@@ -19,7 +19,8 @@ type Subscription struct {
 	mayEnd    bool        // the context is one that can end
 	unwatch   func() bool // set while the context is watched
 	crew      crew
-	timed     bool // some scope's Clock has been read
+	names     atomic.Pointer[names] // made with the first named stage
+	timed     bool                  // some scope's Clock has been read
 
 	current *Scope // the scope whose work is running
 	culprit *Scope // the scope whose work panicked

@@ -64,6 +64,7 @@ func (sh *shared[T]) join(s *engine.Scope, out engine.Sink[T]) {
 		// It stays paused until the other branches of this pipeline have joined.
 		s.Subscription().Waker(c.flow)()
 	}
+	s.Include(c.sub)
 	b.start()
 	if g := c.reads.Load(); g != nil {
 		g.link(s)

@@ -30,6 +30,8 @@ type Scheduler interface {
 	// Yield is called now and then by work that never blocks. It may block, to
 	// let other work that is due go first.
 	Yield()
+	// Watch is given a function that describes a subscription, for the report of a stall.
+	Watch(describe func() string)
 }
 
 // Timer is the part of time.Timer that a Scheduler provides.
@@ -108,3 +110,6 @@ func (Real) Rejoin(uint64) {}
 
 // Yield implements Scheduler.
 func (Real) Yield() {}
+
+// Watch implements Scheduler.
+func (Real) Watch(func() string) {}

@@ -7,6 +7,8 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +26,7 @@ type Scheduler struct {
 	tickets uint64
 	rand    *rand.Rand
 	stopped bool
+	watched []func() string
 }
 
 // New returns a scheduler at time zero. With seed 0, steps that are due at one
@@ -84,6 +87,25 @@ func (s *Scheduler) Rejoin(ticket uint64) { <-s.turn(0, s.rank(ticket), stepCost
 
 // Yield implements sched.Scheduler.
 func (s *Scheduler) Yield() { <-s.turn(0, s.rank(s.Ticket()), yieldCost) }
+
+// Watch implements sched.Scheduler.
+func (s *Scheduler) Watch(describe func() string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watched = append(s.watched, describe)
+}
+
+// Stages returns the lines that the watched subscriptions have to say, each once.
+func (s *Scheduler) Stages() (lines []string) {
+	s.mu.Lock()
+	watched := s.watched
+	s.mu.Unlock()
+	for _, describe := range slices.Backward(watched) {
+		said := slices.Collect(strings.Lines(describe()))
+		lines = append(slices.DeleteFunc(said, func(line string) bool { return slices.Contains(lines, line) }), lines...)
+	}
+	return lines
+}
 
 // After returns a channel that closes when all that is due within d has been done.
 func (s *Scheduler) After(d time.Duration) <-chan struct{} {

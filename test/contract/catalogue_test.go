@@ -110,6 +110,7 @@ var catalogue = []entry{
 	{name: "TryMap", holds: 1, apply: func(k kit, s stream) stream {
 		return op.TryMap(s, func(v int) (int, error) { return k.same(v), nil })
 	}},
+	{name: "Named", holds: 1, apply: func(_ kit, s stream) stream { return op.Named(s, "stage") }},
 	{name: "Tap", holds: 1, apply: func(k kit, s stream) stream { return op.Tap(s, func(int) { k.callback() }) }},
 	{name: "MapConcurrent", holds: 3, apply: func(k kit, s stream) stream {
 		return op.MapConcurrent(s, 3, func(ctx context.Context, v int) (int, error) { _ = k.block(ctx); return v, nil })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
@@ -44,6 +45,7 @@ type hedge[T any] struct {
 	decided       bool
 	value         T
 	err           error
+	hint          time.Duration // err's. The service has asked for a rest, so no more copies start.
 }
 
 // admitCopy asks the guards for one more copy, and returns its standing with them.
@@ -62,7 +64,7 @@ func (r *rules) admitCopy(attempt *passes) (_ *passes, ok bool) {
 func (h *hedge[T]) startCopy() {
 	h.mu.Lock()
 	var ps *passes
-	start := h.ctx.Err() == nil
+	start := h.ctx.Err() == nil && h.hint == 0
 	if start {
 		h.left--
 		if h.left > 0 {
@@ -110,8 +112,8 @@ func (h *hedge[T]) finish(value T, o outcome) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.decided || o.err == nil && h.err != nil && !isPanic(h.err) || o.panicked && !isPanic(h.err) {
-		if o.final || h.err == nil || !echoesTimeout(o.err) {
-			h.value, h.err = value, o.err
+		if o.final || h.err == nil || !echoesTimeout(o.err) && o.hint >= h.hint {
+			h.value, h.err, h.hint = value, o.err, o.hint
 		}
 		h.decided = o.final
 	}

@@ -1,6 +1,8 @@
 package retry
 
 import (
+	"time"
+
 	"github.com/rebound-go/rebound/internal/engine"
 )
 
@@ -15,6 +17,8 @@ type streamHedge[T any] struct {
 
 	copies        []*engine.Scope // nil once one has won
 	running, left int
+	err           error // the failure with the longest hint
+	hint          time.Duration
 }
 
 func hedgedSource[T any](s *series, in engine.Source[T]) engine.Source[T] {
@@ -22,7 +26,7 @@ func hedgedSource[T any](s *series, in engine.Source[T]) engine.Source[T] {
 		h := &streamHedge[T]{series: s, scope: scope, in: in, out: out, left: s.rules.hedges}
 		h.timer = scope.NewTimer(h.startCopy)
 		h.subscribe(scope.Child(), nil)
-		if h.copies != nil {
+		if h.copies != nil && h.running > 0 {
 			h.timer.Set(s.rules.hedgeAfter)
 		}
 	})
@@ -51,33 +55,46 @@ func (h *streamHedge[T]) subscribe(mine *engine.Scope, ps *passes) {
 	h.running++
 	h.in.Attach(mine, func(v T) {
 		if h.copies != nil {
-			h.follow(mine)
+			h.follow(mine, ps)
 		}
 		h.out.Next(v)
 	}, func(err error) {
 		h.running--
-		if h.copies == nil || h.running == 0 || h.decides(err, ps) {
+		switch {
+		case h.copies == nil:
 			h.out.End(err)
+		case err != nil:
+			h.fail(err, ps)
+		case h.running == 0 || !h.scope.Drains(engine.Live): // In a drain, another may yet deliver a value.
+			h.out.End(nil)
 		}
 	})
 }
 
-// decides reports whether the end of one copy is that of the attempt, while others run.
-func (h *streamHedge[T]) decides(err error, ps *passes) bool {
-	if err == nil {
-		return !h.scope.Drains(engine.Live) // In a drain, another may yet deliver a value.
-	}
+// fail takes the failure of a copy that gave no value.
+func (h *streamHedge[T]) fail(err error, ps *passes) {
 	o := h.series.rules.judge(err)
 	ps.report(o)
-	return o.final
+	if o.hint > 0 {
+		h.timer.Stop() // The service has asked for a rest.
+	}
+	if o.final || o.hint >= h.hint {
+		h.err, h.hint = err, o.hint
+	}
+	if o.final || h.running == 0 {
+		h.out.End(h.err)
+	}
 }
 
-func (h *streamHedge[T]) follow(winner *engine.Scope) {
+func (h *streamHedge[T]) follow(winner *engine.Scope, ps *passes) {
 	h.timer.Stop()
 	for _, rival := range h.copies {
 		if rival != winner {
 			rival.Stop()
 		}
+	}
+	if original := h.copies[0]; original != winner {
+		original.Close(func() { ps.report(outcome{ongoing: true}) })
 	}
 	h.copies = nil
 }

@@ -120,6 +120,7 @@ type turn struct {
 	outer, attempt *admitted
 	arrival        uint64
 	place          fifo.Link[*turn]
+	isCopy         bool
 	isNested       bool
 	hasPlace       bool // it counts toward Concurrent
 }
@@ -137,6 +138,10 @@ func (t *turn) admit(r request) admission {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if t.isNested && t.place.Linked() && !t.outer.running() {
+		t.leaveLine() // It has outlived the attempt whose place it was to share.
+		l.callNext()
+	}
 	now, waited, ahead := l.now(), t.place.Linked(), 0
 	if !waited {
 		ahead = l.waiting
@@ -160,11 +165,18 @@ func (t *turn) lineUp(r request) {
 	l := t.limiter
 	l.arrivals++
 	l.waiting++
-	t.arrival, t.isNested = l.arrivals, t.outer.running() && !r.copy
+	t.arrival, t.isCopy, t.isNested = l.arrivals, r.copy, t.outer.running() && !r.copy
 	if t.isNested {
 		l.nested.Push(&t.place)
 	} else {
 		l.line.Push(&t.place)
+	}
+}
+
+func (t *turn) leaveLine() {
+	if t.place.Linked() {
+		t.place.Remove()
+		t.limiter.waiting--
 	}
 }
 
@@ -175,8 +187,7 @@ func (t *turn) take(now time.Duration, waited bool) {
 		from = max(from, now)
 	}
 	l.rested = min(from+l.interval, now+forever)
-	t.place.Remove()
-	l.waiting--
+	t.leaveLine()
 	if !t.isNested {
 		t.hasPlace = true
 		l.running++
@@ -193,20 +204,26 @@ func (t *turn) begin(ctx context.Context) context.Context {
 }
 
 func (t *turn) report(o outcome) bool {
-	if !o.ongoing {
+	switch {
+	case !o.ongoing:
+		t.attempt.end()
 		t.release(o.hint)
+	case t.isCopy:
+		t.release(0) // It has won, and goes on in the place of the original.
 	}
 	return false
 }
 
 func (t *turn) reserve() error { return nil }
 
-func (t *turn) withdraw(bool) { t.release(0) }
+func (t *turn) withdraw(bool) {
+	t.attempt.end()
+	t.release(0)
+}
 
 // release gives up the place in line or under Concurrent, and holds the limiter for hint.
 func (t *turn) release(hint time.Duration) {
 	l := t.limiter
-	t.attempt.end()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	changed := t.hasPlace || l.first() == t || hint > 0
@@ -218,10 +235,7 @@ func (t *turn) release(hint time.Duration) {
 		t.hasPlace = false
 		l.running--
 	}
-	if t.place.Linked() {
-		t.place.Remove()
-		l.waiting--
-	}
+	t.leaveLine()
 	if changed {
 		l.callNext()
 	}

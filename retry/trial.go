@@ -147,7 +147,8 @@ func (t *trial) askWithoutEvidence(r request) admission {
 // it is untried work, which may well bring the evidence for all the others.
 func (t *trial) patienceLeft(r request) time.Duration {
 	b := t.breaker
-	if !r.failed || r.endless || b.opts.IsOutage != nil {
+	triedHere := t.number > 0 // One that is back from parking may have failed only once, long ago.
+	if !r.failed || !triedHere || r.endless || b.opts.IsOutage != nil {
 		return forever
 	}
 	left := max(r.since, b.untriedAt) + b.opts.Patience - sched.Now()

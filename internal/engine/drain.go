@@ -34,6 +34,24 @@ func (u *Subscription) Drain(kind Kind, w *Wave) {
 	})
 }
 
+// CatchWave is for a source that starts in a scope which a drain has already passed. It
+// calls f in a later job, with one wave for all the sources that have started by then.
+func (s *Scope) CatchWave(f func(*Wave)) {
+	u := s.sub
+	u.latecomers = append(u.latecomers, f)
+	if len(u.latecomers) > 1 {
+		return
+	}
+	u.jobs.Push(jobFunc(func() {
+		w := &Wave{pending: 1}
+		for _, f := range u.latecomers {
+			f(w)
+		}
+		u.latecomers = nil
+		w.arrived()
+	}))
+}
+
 // Drains reports whether sources of that kind must complete.
 func (s *Scope) Drains(kind Kind) bool { return s.drain >= kind }
 

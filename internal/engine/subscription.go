@@ -12,15 +12,16 @@ import (
 // of its methods runs user code on the caller's.
 type Subscription struct {
 	queue
-	cancelled atomic.Bool // Cancel was called, or the context has ended
-	ctx       context.Context
-	root      Scope
-	sched     sched.Scheduler
-	mayEnd    bool        // the context is one that can end
-	unwatch   func() bool // set while the context is watched
-	crew      crew
-	names     atomic.Pointer[names] // made with the first named stage
-	timed     bool                  // some scope's Clock has been read
+	cancelled  atomic.Bool // Cancel was called, or the context has ended
+	ctx        context.Context
+	root       Scope
+	sched      sched.Scheduler
+	mayEnd     bool        // the context is one that can end
+	unwatch    func() bool // set while the context is watched
+	crew       crew
+	latecomers []func(*Wave)
+	names      atomic.Pointer[names] // made with the first named stage
+	timed      bool                  // some scope's Clock has been read
 
 	current *Scope // the scope whose work is running
 	culprit *Scope // the scope whose work panicked

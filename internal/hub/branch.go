@@ -27,11 +27,11 @@ func (b *branch[T]) start() {
 	b.scope.Own(&b.tie, b)
 	if b.drain >= engine.Live {
 		b.drainAt = b.port.drainPoint(nil)
-		b.scope.Send(func() {
+		b.scope.CatchWave(func(w *engine.Wave) {
+			w.Then(func() { b.scope.Send(b.allowEnd) })
 			if b.shared != nil {
-				b.shared.recheck()
+				b.shared.recheck(w)
 			}
-			b.allowEnd()
 		})
 	}
 }

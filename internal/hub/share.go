@@ -126,7 +126,6 @@ func (c *connection[T]) feed(s *engine.Scope, out engine.Sink[T]) {
 }
 
 func (c *connection[T]) flow() {
-	c.recheck()
 	if !c.flowing.Swap(true) {
 		c.sub.Regulate(func() bool { return false })
 	}
@@ -177,10 +176,10 @@ func (c *connection[T]) recount(from, to engine.Kind, w *engine.Wave) {
 
 // recheck is for users that joined during a drain, once the other branches of their
 // pipeline have joined too.
-func (c *connection[T]) recheck() {
+func (c *connection[T]) recheck(w *engine.Wave) {
 	c.owner.mu.Lock()
 	defer c.owner.mu.Unlock()
-	c.drainIfAllDo(nil)
+	c.drainIfAllDo(w)
 }
 
 // drainIfAllDo passes a drain on to the source once every user drains, or is a signal

@@ -56,10 +56,15 @@ func (s *simulation) conserve(ctx context.Context, seed int) {
 	} else {
 		pipeline = l.kit().each(pipeline, l.kit().policy(), retry.EachOptions[int]{Workers: 2, MaxPending: 1 + s.rand.IntN(8), Stop: stop})
 	}
-	sched.From(ctx).AfterFunc(s.ticks(20), func() {
+	stopNow := func() {
 		l.stopping.Store(true)
 		close(stop)
-	})
+	}
+	if s.rand.IntN(20) == 0 {
+		stopNow()
+	} else {
+		sched.From(ctx).AfterFunc(s.ticks(20), stopNow)
+	}
 
 	slowness := s.rand.IntN(3)
 	var err error

@@ -34,7 +34,7 @@ func TestTheLedgerAccountsForEveryMessage(t *testing.T) {
 	require.ErrorContains(t, l.account().check(), "nothing was published")
 	l.published, l.handled = 4, map[int]int{0: 1, 1: 3}
 	require.NoError(t, l.setDeadLetters([][]byte{[]byte("2"), []byte("57"), []byte("57")}))
-	assert.Equal(t, account{published: 4, handled: 2, duplicates: 2, poison: 1, healthyDead: 1, duplicateLetters: 1, lost: []int{3}}, l.account())
+	assert.Equal(t, account{published: 4, handled: 2, duplicates: 2, poison: 1, healthy: 1, duplicateLetters: 1, lost: []int{3}}, l.account())
 	require.ErrorContains(t, l.account().check(), "neither handled nor dead-lettered, such as [3]")
 
 	l.handled[3]++

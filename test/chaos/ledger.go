@@ -44,9 +44,9 @@ func (l *ledger) setDeadLetters(payloads [][]byte) error {
 
 // account is the sum of a ledger.
 type account struct {
-	published, handled, duplicates, parked int
-	poison, healthyDead, duplicateLetters  int // of the dead letters
-	lost, early                            []int
+	published, handled, duplicates, parked   int
+	poison, flaky, healthy, duplicateLetters int // of the dead letters
+	lost, early                              []int
 }
 
 func (l *ledger) account() account {
@@ -58,10 +58,13 @@ func (l *ledger) account() account {
 	}
 	for n, times := range l.dead {
 		a.duplicateLetters += times - 1
-		if isPoison(n) {
+		switch {
+		case isPoison(n):
 			a.poison++
-		} else {
-			a.healthyDead++
+		case isFlaky(n):
+			a.flaky++
+		default:
+			a.healthy++
 		}
 	}
 	for n := range l.published {
@@ -90,6 +93,6 @@ func (a account) check() error {
 func firstFew(numbers []int) []int { return numbers[:min(len(numbers), 20)] }
 
 func (a account) String() string {
-	return fmt.Sprintf("%d messages: %d lost, %d handled with %d duplicates, %d poison and %d healthy dead letters with %d duplicates, %d calls after parking",
-		a.published, len(a.lost), a.handled, a.duplicates, a.poison, a.healthyDead, a.duplicateLetters, a.parked)
+	return fmt.Sprintf("%d messages: %d lost, %d handled with %d duplicates, dead letters of %d poison, %d flaky and %d healthy with %d duplicates, %d calls after parking",
+		a.published, len(a.lost), a.handled, a.duplicates, a.poison, a.flaky, a.healthy, a.duplicateLetters, a.parked)
 }

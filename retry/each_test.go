@@ -223,3 +223,80 @@ func TestFailedDeadLetterOfAPanicCanBeCaught(t *testing.T) {
 	assert.ErrorContains(t, err, "panic: bug")
 	assert.NotErrorAs(t, err, new(*observable.PanicError))
 }
+
+func TestRetriesAndFreshItemsTakeTurns(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var order []int
+		_, err := retry.Each(observable.Range(0, 1000), every(0, 3).WithMaxElapsed(30*s), options{}, func(_ context.Context, v int) (int, error) {
+			order = append(order, v)
+			time.Sleep(100 * ms)
+			return 0, map[int]error{0: errFlaky}[v]
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []int{0, 0, 1, 0, 2, 0, 3, 4}, order[:8])
+	})
+}
+
+type explosive struct{ error }
+
+func (explosive) Unwrap() error { panic("bug") }
+
+func TestOneItemCannotEndTheStream(t *testing.T) {
+	crash := func(v int) {
+		if v == 2 {
+			panic("bug")
+		}
+	}
+	fails := func(err error) func(context.Context, int) (int, error) {
+		return func(_ context.Context, v int) (int, error) { return 0, map[int]error{2: err}[v] }
+	}
+	for name, c := range map[string]struct {
+		opts   options
+		policy retry.Policy
+		err    error
+	}{
+		"Key":       {opts: options{Key: func(v int) string { crash(v); return "" }}},
+		"Size":      {opts: options{Size: func(v int) int { crash(v); return 1 }}},
+		"PolicyFor": {opts: options{PolicyFor: func(v int) retry.Policy { crash(v); return retry.Policy{} }}},
+		"Context":   {opts: options{Context: func(ctx context.Context, v int) context.Context { crash(v); return ctx }}},
+		"If":        {policy: every(0, 1).If(func(error) bool { panic("bug") }), err: errFlaky},
+		"OnRetry":   {policy: every(0, 1).OnRetry(func(context.Context, retry.Event) { panic("bug") }), err: errFlaky},
+		"its error": {err: explosive{errFlaky}},
+	} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			var dead []int
+			c.opts.DeadLetter = func(_ context.Context, v int, err error) error {
+				assert.ErrorAs(t, err, new(*observable.PanicError), name)
+				dead = append(dead, v)
+				return nil
+			}
+			results, err := retry.Each(observable.Range(0, 5), c.policy, c.opts, fails(c.err)).ToSlice(h.Context())
+			require.NoError(t, err, name)
+			assert.Len(t, results, 5, name)
+			assert.Equal(t, []int{2}, dead, name)
+		})
+	}
+}
+
+func TestNoMoreHooksRunThanThereAreWorkers(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		slow := func(context.Context, retry.Event) { time.Sleep(s) }
+		_, err := retry.Each(observable.Range(0, 10), every(0, 1).OnRetry(slow).OnGiveUp(slow), options{Workers: 2}, failing).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, 10*s, h.Elapsed())
+	})
+}
+
+func TestBytesPauseTheSource(t *testing.T) {
+	for want, opts := range map[int]options{3: {MaxBytes: 250 << 20}, 1: {MaxBytes: 1}, 2: {MaxBytes: 200 << 20}} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			taken := 0
+			opts.Size = func(int) int { return 100 << 20 }
+			rec := testutil.Record(h, retry.Each(operators.Tap(observable.Range(0, 9), func(int) { taken++ }), every(s, 1), opts, failing))
+			h.Advance(0)
+			assert.Equal(t, want, taken)
+			h.Advance(time.Minute)
+			assert.Len(t, rec.Events(), 10)
+		})
+	}
+}

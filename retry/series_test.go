@@ -207,6 +207,39 @@ func TestAttemptTimeoutIsAFailure(t *testing.T) {
 	})
 }
 
+func TestErrorAfterTheTimeoutIsStillPutToIf(t *testing.T) {
+	late := after(1100*ms, fail(errFatal))
+	everyEntry(t, func(r *rig) {
+		// Only timeouts are retried, and this is none.
+		p := every(0, 3).WithAttemptTimeout(s).If(func(err error) bool { return errors.Is(err, context.DeadlineExceeded) })
+		_, err := r.run(p, late)
+		assert.Same(r, errFatal, err)
+		assert.Len(r, r.starts, 1)
+	})
+	everyEntry(t, func(r *rig) {
+		_, err := r.run(every(0, 3).WithAttemptTimeout(s), late, after(1100*ms, fail(retry.Permanent(errFlaky))))
+		assert.ErrorIs(r, err, errFlaky)
+		assert.Len(r, r.starts, 2)
+	})
+}
+
+func TestOnAttemptsNest(t *testing.T) {
+	type key struct{}
+	everyEntry(t, func(r *rig) {
+		var log []string
+		note := func(name string) func(context.Context, retry.Attempt) (context.Context, func(error)) {
+			return func(ctx context.Context, _ retry.Attempt) (context.Context, func(error)) {
+				log = append(log, fmt.Sprint(name, " in ", ctx.Value(key{})))
+				return context.WithValue(ctx, key{}, name), func(err error) { log = append(log, fmt.Sprint(name, " ", err)) }
+			}
+		}
+		_, _ = r.run(retry.Forever().WithMaxRetries(0).OnAttempt(note("a")).OnAttempt(note("b")), func(ctx context.Context) (int, error) {
+			return 0, fmt.Errorf("failed in %v", ctx.Value(key{}))
+		})
+		assert.Equal(r, []string{"a in <nil>", "b in a", "b failed in b", "a failed in b"}, log)
+	})
+}
+
 func TestAttemptDeadlineReachesChildContexts(t *testing.T) {
 	everyEntry(t, func(r *rig) {
 		_, _ = r.run(every(0, 0).WithAttemptTimeout(s), func(ctx context.Context) (int, error) {

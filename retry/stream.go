@@ -23,7 +23,7 @@ func Stream[T any](src observable.Observable[T], p Policy) observable.Observable
 	in, rules := engine.Source[T](src).Must("retry.Stream", "src"), p.rules()
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
 		r := &stream[T]{scope: s, in: in, out: out, next: out.Next, series: series{rules: rules, clock: s.Scheduler(), kind: forStream}}
-		if rules.guarded || rules.attemptTimeout > 0 || rules.resetOnValue || rules.resetAfter > 0 || len(rules.onGiveUp) > 0 {
+		if rules.guarded || rules.onAttempt != nil || rules.attemptTimeout > 0 || rules.resetOnValue || rules.resetAfter > 0 || len(rules.onGiveUp) > 0 {
 			r.next = r.observe
 		}
 		if rules.hedges > 0 {
@@ -238,5 +238,9 @@ func (r *stream[T]) lastWord(st step) {
 // release runs once the stream has stopped, for any reason, and its goroutines have returned.
 func (r *stream[T]) release() {
 	r.series.passes.leave()
-	r.attemptOver(cmp.Or(r.scope.Cause(), context.Canceled))
+	outcome := r.scope.Cause()
+	if outcome == nil && !r.flowing {
+		outcome = context.Canceled
+	}
+	r.attemptOver(outcome)
 }

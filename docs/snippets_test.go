@@ -17,6 +17,9 @@ import (
 func files(t *testing.T, suffix string) map[string]string {
 	texts := map[string]string{}
 	require.NoError(t, fs.WalkDir(os.DirFS(".."), ".", func(name string, _ fs.DirEntry, err error) error {
+		if path.Base(name) == "node_modules" {
+			return fs.SkipDir
+		}
 		if err != nil || !strings.HasSuffix(name, suffix) {
 			return err
 		}

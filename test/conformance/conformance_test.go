@@ -64,7 +64,7 @@ func ms(n int) time.Duration { return time.Duration(n) * time.Millisecond }
 func mix(a, b int) int { return (a*31 + b) % 1000003 }
 
 func TestRetryCases(t *testing.T)    { runFile(t, "testdata/retry.jsonl", 200) }
-func TestOperatorCases(t *testing.T) { runFile(t, "testdata/operators.jsonl", 1000) }
+func TestOperatorCases(t *testing.T) { runFile(t, "testdata/operators.jsonl", 1300) }
 
 func runFile(t *testing.T, path string, cases int) {
 	data, err := os.ReadFile(path)
@@ -78,7 +78,7 @@ func runFile(t *testing.T, path string, cases int) {
 }
 
 func (c testCase) run(t *testing.T, h *testutil.Harness) {
-	b := builder{h: h}
+	b := builder{h: h, subscribed: [][]int{}}
 	rec := testutil.Record(h, b.build(c.Pipeline))
 	h.Advance(10 * time.Minute)
 
@@ -128,6 +128,9 @@ func (b *builder) build(n *node) stream {
 	if n.Op == "cold" {
 		return b.cold(n)
 	}
+	if n.Op == "unfold" {
+		return n.unfold()
+	}
 	src := b.build(n.Src)
 	switch {
 	case n.Other != nil:
@@ -148,6 +151,7 @@ func transform(n *node, src stream) stream {
 	timed := map[string]func(stream, time.Duration) stream{
 		"delay": operators.Delay[int], "debounce": operators.Debounce[int], "throttle": operators.Throttle[int],
 		"sample": operators.Sample[int], "timeout": operators.Timeout[int],
+		"throttleLatest": operators.ThrottleLatest[int], "untilIdle": operators.UntilIdle[int],
 	}
 	switch n.Op {
 	case "retry":
@@ -171,13 +175,27 @@ func transform(n *node, src stream) stream {
 	case "defaultIfEmpty":
 		return operators.DefaultIfEmpty(src, 42)
 	case "batch":
-		return operators.Map(operators.Batch(src, n.N, 0), func(batch []int) int {
-			acc := 1
-			for _, v := range batch {
-				acc = mix(acc, v)
-			}
-			return acc
-		})
+		return operators.Map(operators.Batch(src, n.N, 0), fold)
+	case "buffer":
+		return operators.Buffer(src, 64)
+	case "sliding":
+		return operators.Map(operators.Sliding(src, n.N), fold)
+	case "window":
+		return operators.Window(src, ms(n.Ms), ms(n.Ms), func(time.Time) int { return 1 }, mix)
+	case "takeThrough":
+		return operators.TakeThrough(src, func(v int) bool { return v%5 == 0 })
+	case "startWith":
+		return operators.StartWith(src, 11)
+	case "repeatEvery":
+		return operators.Take(operators.RepeatEvery(src, ms(n.Ms)), 3*n.N)
+	case "mapUnordered":
+		return n.mapUnordered(src)
+	case "shareReplay":
+		return n.shareReplay(src)
+	case "replaySubject":
+		return n.replaySubject(src)
+	case "using":
+		return using(src)
 	}
 	if op, ok := counted[n.Op]; ok {
 		return op(src, n.N)
@@ -187,15 +205,16 @@ func transform(n *node, src stream) stream {
 
 func combine(op string, src, other stream) stream {
 	return map[string]stream{
-		"concat":         operators.Concat(src, other),
-		"merge":          operators.Merge(src, other),
-		"race":           operators.Race(src, other),
-		"takeUntil":      operators.TakeUntil(src, other),
-		"skipUntil":      operators.SkipUntil(src, other),
-		"catch":          operators.Catch(src, func(error) stream { return other }),
-		"zip":            operators.Zip(src, other, mix),
-		"combineLatest":  operators.CombineLatest(src, other, mix),
-		"withLatestFrom": operators.WithLatestFrom(src, other, mix),
+		"concat":           operators.Concat(src, other),
+		"merge":            operators.Merge(src, other),
+		"race":             operators.Race(src, other),
+		"takeUntil":        operators.TakeUntil(src, other),
+		"skipUntil":        operators.SkipUntil(src, other),
+		"catch":            operators.Catch(src, func(error) stream { return other }),
+		"zip":              operators.Zip(src, other, mix),
+		"combineLatest":    operators.CombineLatest(src, other, mix),
+		"combineLatestAll": operators.Map(operators.CombineLatestAll(src, other, src), fold),
+		"withLatestFrom":   operators.WithLatestFrom(src, other, mix),
 	}[op]
 }
 

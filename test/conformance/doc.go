@@ -5,4 +5,10 @@
 //
 // The files in testdata have one case a line. Times are milliseconds, and no two
 // timers of a case are due at one instant. The types in the test give the fields.
+//
+// The program in generator writes those files, and is the only part that needs Node.js:
+//
+//	cd test/conformance/generator && npm install && npm run generate
+//
+// A number after the last command is another seed.
 package conformance

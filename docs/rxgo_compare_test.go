@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -46,10 +45,8 @@ type row struct {
 
 func rowOf[I rxgo.Iterable, R any](rx func(theirs) I, rebound func(ints) observable.Observable[R]) row {
 	return row{
-		rxgo: func(s theirs) rxgo.Iterable { return rx(s) },
-		rebound: func(s ints) observable.Observable[string] {
-			return operators.Map(rebound(s), func(v R) string { return fmt.Sprint(v) })
-		},
+		rxgo:    func(s theirs) rxgo.Iterable { return rx(s) },
+		rebound: func(s ints) observable.Observable[string] { return printed(rebound(s)) },
 		differs: map[string][2]string{},
 	}
 }

@@ -29,6 +29,12 @@ func table() map[string]row {
 			return rxgo.CombineLatest(func(v ...any) any { return add(v[0].(int), v[1].(int)) }, []theirs{s, rxgo.Just(10)()})
 		},
 			func(s ints) ints { return operators.CombineLatest(s, observable.Just(10), add) }),
+		"CombineLatest of many": rowOf(func(s theirs) theirs {
+			return rxgo.CombineLatest(func(v ...any) any { return fmt.Sprint(v) }, []theirs{s, rxgo.Just(10)(), rxgo.Just(20)()})
+		},
+			func(s ints) stream[[]int] {
+				return operators.CombineLatestAll(s, observable.Just(10), observable.Just(20))
+			}),
 		"Concat": rowOf(func(s theirs) theirs { return rxgo.Concat([]theirs{s, s}) },
 			func(s ints) ints { return operators.Concat(s, s) }),
 		"Merge": rowOf(func(s theirs) theirs { return rxgo.Merge([]theirs{s, rxgo.Just(9)()}) },
@@ -201,6 +207,8 @@ func table() map[string]row {
 			func(ints) ints { return operators.Repeat(observable.Just(1, 2), 2) }),
 		"Repeat with a pause": rowOf(func(theirs) theirs { return rxgo.Just(1, 2)().Repeat(2, every(5)) },
 			func(ints) ints { return poll(observable.Just(1, 2), 5*milli, 3) }),
+		"Repeat for ever": rowOf(func(theirs) theirs { return rxgo.Just(1, 2)().Repeat(rxgo.Infinite, every(200)) },
+			func(ints) ints { return operators.RepeatEvery(observable.Just(1, 2), 200*milli) }),
 		"Sample": rowOf(func(s theirs) theirs { return s.Sample(rxgo.Interval(every(25))) },
 			func(s ints) ints { return sampleOn(s, observable.Interval(25*milli)) }).
 			but("failing", "2@25 |@37", "2@25 #@37"),
@@ -222,6 +230,8 @@ func table() map[string]row {
 		"SkipWhile": rowOf(func(s theirs) theirs { return s.SkipWhile(liftTest(small)) },
 			func(s ints) ints { return operators.SkipWhile(s, small) }),
 		"StartWith": rowOf(func(s theirs) theirs { return s.StartWith(rxgo.Just(9)()) },
+			func(s ints) ints { return operators.StartWith(s, 9) }),
+		"StartWith a stream": rowOf(func(s theirs) theirs { return s.StartWith(rxgo.Just(9)()) },
 			func(s ints) ints { return operators.Concat(observable.Just(9), s) }),
 		"Take": rowOf(func(s theirs) theirs { return s.Take(2) },
 			func(s ints) ints { return operators.Take(s, 2) }).
@@ -230,8 +240,7 @@ func table() map[string]row {
 		"TakeLast": rowOf(func(s theirs) theirs { return s.TakeLast(2) },
 			func(s ints) ints { return operators.TakeLast(s, 2) }),
 		"TakeUntil": rowOf(func(s theirs) theirs { return s.TakeUntil(liftTest(large)) },
-			func(s ints) ints { return operators.TakeWhile(s, small) }).
-			but("values", "1@10 2@21 2@37 4@93 |@93", "1@10 2@21 2@37 |@93"),
+			func(s ints) ints { return operators.TakeThrough(s, large) }),
 		"TakeWhile": rowOf(func(s theirs) theirs { return s.TakeWhile(liftTest(small)) },
 			func(s ints) ints { return operators.TakeWhile(s, small) }),
 		"TimeInterval": rowOf(func(s theirs) theirs { return s.TimeInterval() },

@@ -71,22 +71,31 @@ func average(src observable.Observable[float64]) observable.Observable[float64] 
 	return operators.Map(operators.TakeLast(totals, 1), func(t total) float64 { return t.sum / t.count })
 }
 
-// toMap keeps its state inside Defer, so that each subscription has its own.
+// toMap keeps its map inside Process, so that each subscription has its own.
 func toMap[T any, K comparable](src observable.Observable[T], key func(T) K) observable.Observable[map[K]T] {
-	return observable.Defer(func() observable.Observable[map[K]T] {
-		return operators.Reduce(src, map[K]T{}, func(m map[K]T, v T) map[K]T { m[key(v)] = v; return m })
+	return operators.Process(src, func(s *operators.Stage[map[K]T]) operators.Handlers[T] {
+		all := map[K]T{}
+		return operators.Handlers[T]{
+			Next: func(v T) { all[key(v)] = v },
+			End: func(err error) {
+				if err == nil {
+					s.Emit(all)
+				}
+				s.End(err)
+			},
+		}
 	})
 }
 
 // gaps gives the time between values.
 func gaps[T any](src observable.Observable[T]) observable.Observable[time.Duration] {
-	return observable.Defer(func() observable.Observable[time.Duration] {
+	return operators.Process(src, func(s *operators.Stage[time.Duration]) operators.Handlers[T] {
 		last := time.Now()
-		return operators.Map(src, func(T) time.Duration {
+		return operators.Handlers[T]{Next: func(T) {
 			gap := time.Since(last)
 			last = last.Add(gap)
-			return gap
-		})
+			s.Emit(gap)
+		}}
 	})
 }
 
@@ -99,36 +108,39 @@ func poll[T any](src observable.Observable[T], pause time.Duration, times int) o
 // sampleOn gives the latest value of src whenever trigger emits, if a new one has
 // come. It ends when either stream does.
 func sampleOn[T, U any](src observable.Observable[T], trigger observable.Observable[U]) observable.Observable[T] {
-	type state struct {
-		latest     T
-		fresh, due bool
+	type event struct {
+		value      T
+		fresh, end bool
 	}
-	type step func(state) state
-	end := observable.Just[step](nil)
-	values := operators.Map(src, func(v T) step {
-		return func(state) state { return state{latest: v, fresh: true} }
+	end := observable.Just(event{end: true})
+	values := operators.Map(src, func(v T) event { return event{value: v, fresh: true} })
+	ticks := operators.Map(trigger, func(U) event { return event{} })
+	events := operators.Merge(operators.Concat(values, end), operators.Concat(ticks, end))
+	return operators.Process(events, func(s *operators.Stage[T]) operators.Handlers[event] {
+		var latest event
+		return operators.Handlers[event]{Next: func(e event) {
+			if e.end {
+				s.End(nil)
+			} else if !e.fresh && latest.fresh {
+				s.Emit(latest.value)
+			}
+			latest = e
+		}}
 	})
-	ticks := operators.Map(trigger, func(U) step {
-		return func(s state) state { return state{latest: s.latest, due: s.fresh} }
-	})
-	steps := operators.Merge(operators.Concat(values, end), operators.Concat(ticks, end))
-	steps = operators.TakeWhile(steps, func(f step) bool { return f != nil })
-	states := operators.Scan(steps, state{}, func(s state, f step) state { return f(s) })
-	return operators.Map(operators.Filter(states, func(s state) bool { return s.due }), func(s state) T { return s.latest })
 }
 
 // inSequence puts values that are numbered from first back in order.
 func inSequence[T any](src observable.Observable[T], first int, number func(T) int) observable.Observable[T] {
-	return observable.Defer(func() observable.Observable[T] {
+	return operators.Process(src, func(s *operators.Stage[T]) operators.Handlers[T] {
 		early, next := map[int]T{}, first
-		return operators.Flatten(operators.Map(src, func(v T) (due []T) {
+		return operators.Handlers[T]{Next: func(v T) {
 			early[number(v)] = v
 			for v, ok := early[next]; ok; v, ok = early[next] {
 				delete(early, next)
-				due, next = append(due, v), next+1
+				next++
+				s.Emit(v)
 			}
-			return due
-		}))
+		}}
 	})
 }
 
@@ -151,4 +163,29 @@ func TestRecipes(t *testing.T) {
 		between.Expect("-1--3")
 		sampled.Expect("--b--c|")
 	})
+}
+
+func TestRecipesJoinAHotSourceAtOnce(t *testing.T) {
+	for name, recipe := range map[string]func(ints) stream[string]{
+		"toMap":      func(s ints) stream[string] { return printed(toMap(s, itself)) },
+		"gaps":       func(s ints) stream[string] { return printed(gaps(s)) },
+		"inSequence": func(s ints) stream[string] { return printed(inSequence(s, 7, itself)) },
+		"poll":       func(s ints) stream[string] { return printed(poll(s, milli, 1)) },
+		"sampleOn":   func(s ints) stream[string] { return printed(sampleOn(s, observable.Interval(milli))) },
+	} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			var subject observable.Subject[int]
+			rec := testutil.Record(h, recipe(subject.Observable()))
+			require.NoError(t, subject.Publish(h.Context(), 7))
+			h.Advance(milli)
+			subject.Complete()
+			h.Advance(0)
+			require.Len(t, rec.Events(), 2, name)
+			assert.NotEqual(t, "map[]", rec.Events()[0].Value, name)
+		})
+	}
+}
+
+func printed[T any](src stream[T]) stream[string] {
+	return operators.Map(src, func(v T) string { return fmt.Sprint(v) })
 }

@@ -128,7 +128,7 @@ func TestStopDoesNotOvertakeAPublish(t *testing.T) {
 	between := map[string]func(numbers) numbers{
 		"nothing": same[numbers], "Share": op.Share[int],
 		"two Shares": func(s numbers) numbers { return op.Share(op.Share(s)) },
-		"ConcatMap": func(s numbers) numbers { return op.ConcatMap(s, func(v int) numbers { return observable.Just(v) }) },
+		"ConcatMap":  func(s numbers) numbers { return op.ConcatMap(s, func(v int) numbers { return observable.Just(v) }) },
 	}
 	for stopName, stopped := range stops {
 		for stageName, stage := range between {

@@ -204,7 +204,7 @@ var catalogue = []entry{
 	}},
 	{name: "Share/branches", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.Share(s)) }},
 	{name: "ShareAfter", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.ShareAfter(s, 2)) }},
-	{name: "ShareReplay", timed: true, apply: func(k kit, s stream) stream {
+	{name: "ShareReplay", timed: true, apply: func(_ kit, s stream) stream {
 		shared := op.ShareReplay(s, 2)
 		return op.Merge(shared, op.ConcatMap(op.Take(shared, 1), func(int) stream { return op.Take(shared, 1) }))
 	}},

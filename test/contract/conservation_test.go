@@ -160,7 +160,7 @@ func (l *ledger) drawFeed() stream {
 			l.accept(v)
 		}
 	}
-	switch l.rand.IntN(6) {
+	switch l.rand.IntN(8) {
 	case 0:
 		return observable.Create(func(ctx context.Context, emit func(int) error) error {
 			send(ctx, func(v int) bool { return emit(v) == nil })
@@ -174,7 +174,16 @@ func (l *ledger) drawFeed() stream {
 			})
 		})
 	case 2:
-		return l.subject(send)
+		return l.subject(send, 0)
+	case 5:
+		return l.subject(send, 3)
+	case 6:
+		return observable.Unfold(1, func(ctx context.Context, step int) (int, int, bool, error) {
+			sleep(ctx, gap)
+			v := l.newValue()
+			l.accept(v)
+			return v, step + 1, step < n, nil
+		})
 	case 3:
 		return l.retried(l.channel(send))
 	case 4:
@@ -203,11 +212,16 @@ func (l *ledger) channel(send func(context.Context, func(int) bool)) stream {
 	return observable.FromChan(ch)
 }
 
-// subject publishes from the moment of the subscription. What it publishes once the
+// subject has some values to replay, and publishes more once it is subscribed to. What it publishes once the
 // stop has begun may or may not find the subscriber there.
-func (l *ledger) subject(send func(context.Context, func(int) bool)) stream {
-	var subject observable.Subject[int]
+func (l *ledger) subject(send func(context.Context, func(int) bool), replay int) stream {
+	subject := observable.NewReplaySubject[int](replay)
 	return stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+		for range replay {
+			if v := l.newValue(); subject.Publish(l.ctx, v) == nil {
+				l.accept(v)
+			}
+		}
 		engine.Source[int](subject.Observable()).Into(s, out)
 		l.senders.Go(func() {
 			send(l.ctx, func(v int) bool { return subject.Publish(l.ctx, v) == nil && !l.stopping.Load() })

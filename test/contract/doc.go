@@ -1,4 +1,4 @@
 // Package contract holds only tests. It has a catalogue of every operator and
-// retry stage, puts each through the contract in package observable's
-// documentation, and composes them at random for the simulation.
+// retry stage, puts each through the experiments of internal/audit, and composes
+// them at random for the simulation.
 package contract

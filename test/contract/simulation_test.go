@@ -185,7 +185,7 @@ func (s *simulation) work(ctx context.Context, a *audit.Activity, d time.Duratio
 }
 
 func (s *simulation) drawSource(mayBeLong bool) plan {
-	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(9)
+	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(11)
 	if mayBeLong && s.rand.IntN(12) == 0 {
 		n, d = 300, 0
 	}
@@ -227,6 +227,16 @@ func (s *simulation) source(kind int, a *audit.Activity, n int, d time.Duration)
 			defer func() { <-future.Done() }()
 			return future.Observable().First(ctx)
 		})
+	case 7:
+		return observable.Unfold(0, func(ctx context.Context, v int) (int, int, bool, error) {
+			return v, v + 1, v < n, s.work(ctx, a, d)
+		})
+	case 8:
+		// The resource counts as activity, so one that is not released shows as a leak.
+		return observable.Using(func(ctx context.Context) (func(), error) {
+			_ = s.work(ctx, a, d)
+			return a.Begin(), nil
+		}, func(func()) stream { return s.source(1, a, n, d) }, func(release func()) { release() })
 	case 6:
 		return observable.FromSeq(func(yield func(int) bool) {
 			defer a.Begin()()

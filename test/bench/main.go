@@ -32,7 +32,7 @@ type contender struct {
 	run  func(n int) int
 }
 
-var workloads = slices.Concat(chainWorkloads, callWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, harnessWorkloads)
+var workloads = slices.Concat(shapeWorkloads, chainWorkloads, callWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, harnessWorkloads)
 
 func main() {
 	log.SetFlags(0)

@@ -277,3 +277,31 @@ func TestConsumersLinesAndErrorNameThePosition(t *testing.T) {
 		}, log.all())
 	})
 }
+
+func TestMonitorCountsAnItemWhoseOptionsPanic(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var m retry.Monitor
+		opts := options{Monitor: &m, Context: func(context.Context, int) context.Context { panic("boom") }}
+		opts.DeadLetter = func(context.Context, int, error) error {
+			assert.Equal(t, retry.Snapshot{Waiting: 1}, m.Snapshot())
+			return nil
+		}
+		_, err := retry.Each(observable.Just(0), retry.Policy{}, opts, failing).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, retry.Snapshot{GaveUp: 1}, m.Snapshot())
+	})
+}
+
+func TestParkingThatFailedLongAgoIsNoSourceErr(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var m retry.Monitor
+		var parking lockedParking[int]
+		parking.locked.Store(true)
+		live := operators.Concat(observable.Just(0), observable.Never[int]())
+		testutil.Record(h, retry.Each(live, every(time.Minute, 1), options{Monitor: &m, Parking: &parking}, failsUntil[int](h, s)))
+		h.Advance(s)
+		require.ErrorIs(t, m.Snapshot().SourceErr, errParkingLocked)
+		h.Advance(time.Hour)
+		assert.Equal(t, retry.Snapshot{Succeeded: 1, Retries: 1}, m.Snapshot())
+	})
+}

@@ -3,15 +3,20 @@ package otelretry_test
 import (
 	"context"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace/noop"
 
+	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/otelretry"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -114,4 +119,30 @@ func TestPolicyWithoutABreakerHasNoneOfItsMetrics(t *testing.T) {
 	s := newSDK(t)
 	require.NoError(t, retry.Run(t.Context(), s.instrument(retry.Policy{}), succeed))
 	assert.Empty(t, s.metric("rebound.breaker.open"))
+}
+
+func TestOpeningsAreExactAmongConcurrentCalls(t *testing.T) {
+	var openings atomic.Int64
+	b := retry.NewBreaker(retry.BreakerOptions{Cooldown: backoff.Constant(0), OnChange: func(open bool) {
+		if open {
+			openings.Add(1)
+		}
+	}})
+	s := newSDK(t)
+	var callers sync.WaitGroup
+	for range 4 {
+		p := otelretry.Instrument(guarded(b), "work", otelretry.WithMeterProvider(s.meters), otelretry.WithTracerProvider(noop.NewTracerProvider()))
+		callers.Go(func() {
+			for openings.Load() < 50 {
+				_ = retry.Run(t.Context(), p, func(context.Context) error {
+					if b.IsOpen() {
+						return nil
+					}
+					return errFlaky
+				})
+			}
+		})
+	}
+	callers.Wait()
+	assert.Equal(t, series{"": float64(openings.Load())}, s.metric("rebound.breaker.openings"))
 }

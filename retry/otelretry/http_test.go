@@ -68,3 +68,16 @@ func TestHedgedRequestsNestUnderOneAttempt(t *testing.T) {
 	require.Len(t, underEach, 1)
 	assert.Len(t, underEach[0], 2)
 }
+
+func TestRequestThatCannotBeRepeatedIsAFailure(t *testing.T) {
+	s := newSDK(t)
+	base := roundTripper(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusBadGateway}, nil
+	})
+	client := http.Client{Transport: httpretry.NewTransport(base, s.instrument(everySecond(3)))}
+	reply, err := client.Post("http://service.test/", "", nil)
+	require.NoError(t, err)
+	require.NoError(t, reply.Body.Close())
+	assert.Equal(t, []string{"error.type=502,attempt=1,outcome=failed"}, s.attempts())
+	assert.Equal(t, series{"outcome=permanent,retried=false": 1}, s.metric("rebound.outcomes"))
+}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/consumer/consumertest"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -39,14 +40,45 @@ func TestReconnecting(t *testing.T) {
 
 func Example() {
 	ctx := context.Background()
-	send := func(_ context.Context, order int) (string, error) { return fmt.Sprint("sent ", order), nil }
-
-	orders := operators.Filter(observable.Range(1, 4), func(n int) bool { return n%2 == 0 })
-	results := retry.Each(orders, retry.MaxRetries(5), retry.EachOptions[int]{}, send)
-	for r, err := range results.All(ctx) {
-		fmt.Println(r.Value, r.Err, err)
+	fetchPrice := func(ctx context.Context) (int, error) {
+		if retry.AttemptFrom(ctx).Number == 1 {
+			return 0, io.ErrUnexpectedEOF
+		}
+		return 42, nil
 	}
-	// Output:
-	// sent 2 <nil> <nil>
-	// sent 4 <nil> <nil>
+
+	price, err := retry.Do(ctx, retry.MaxRetries(3), fetchPrice)
+
+	fmt.Println(price, err)
+	// Output: 42 <nil>
+}
+
+func TestConsumerRidesOutAnOutage(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		type Message = consumertest.Message[int]
+		ctx, broker, shutdown := h.Context(), consumertest.NewQueue[int](consumertest.QueueOptions{}), make(chan struct{})
+		for amount := range 100 {
+			broker.Publish("", amount)
+		}
+		charge := func(_ context.Context, m Message) (int, error) {
+			if h.Elapsed() < 5*time.Minute || m.Value == 13 {
+				return 0, errors.New("503")
+			}
+			return m.Value, nil
+		}
+		report := func(retry.Result[Message, int]) error { return nil }
+		time.AfterFunc(time.Hour, func() { close(shutdown) })
+
+		policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+		results := consumer.Consume(broker.Source(), policy, retry.EachOptions[Message]{
+			Workers:    8,
+			DeadLetter: broker.DeadLetter,
+			Stop:       shutdown, // close it to stop without losing anything
+		}, charge)
+		err := results.ForEach(ctx, report)
+
+		assert.NoError(t, err)
+		assert.Empty(t, broker.Unfinished())
+		assert.Len(t, broker.DeadLetters(), 1)
+	})
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/signal"
 	"strings"
@@ -19,7 +17,6 @@ import (
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
-	"github.com/rebound-go/rebound/retry/httpretry"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -28,11 +25,11 @@ type Order struct{ ID, Customer string }
 func TestPolicyAndEach(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		var logged strings.Builder
-		var parked []Order
+		var dead []Order
 		logger, shutdown := slog.New(slog.NewTextHandler(&logged, nil)), make(chan struct{})
 		orders := observable.Just(Order{"1", "a"})
 		charge := func(context.Context, Order) (int, error) { return 0, io.EOF }
-		park := func(_ context.Context, o Order, _ error) error { parked = append(parked, o); return nil }
+		setAside := func(_ context.Context, o Order, _ error) error { dead = append(dead, o); return nil }
 
 		budget := retry.NewBudget(retry.BudgetOptions{}) // one for each service that you call
 		policy := retry.MaxRetries(5).
@@ -44,42 +41,52 @@ func TestPolicyAndEach(t *testing.T) {
 		results := retry.Each(orders, policy, retry.EachOptions[Order]{
 			Workers:    8,
 			Key:        func(o Order) string { return o.Customer },
-			DeadLetter: park,
+			DeadLetter: setAside,
 			Stop:       shutdown,
 		}, charge)
 
 		r, err := results.First(h.Context())
 		require.NoError(t, err)
 		assert.Equal(t, 6, r.Attempts)
-		assert.Len(t, parked, 1)
+		assert.Len(t, dead, 1)
 		assert.Equal(t, 5, strings.Count(logged.String(), "retrying"))
 	})
 }
 
-func download(ctx context.Context, p retry.Policy, url string) ([]byte, error) {
-	return retry.Do(ctx, p, func(ctx context.Context) ([]byte, error) {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		if err != nil {
-			return nil, retry.Permanent(err)
+type Row string
+
+// database rejects the rows that are empty.
+type database struct{}
+
+func (database) Insert(_ context.Context, rows []Row) (map[int]error, error) {
+	rejected := map[int]error{}
+	for i, row := range rows {
+		if row == "" {
+			rejected[i] = io.ErrUnexpectedEOF
 		}
-		resp, err := http.DefaultClient.Do(req)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = resp.Body.Close() }()
-		if err := httpretry.Check(resp); err != nil {
-			return nil, err
-		}
-		return io.ReadAll(resp.Body) // inside the attempt, so a broken body is retried too
-	})
+	}
+	return rejected, nil
 }
 
-func Example_download() {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }))
-	defer server.Close()
-	body, err := download(context.Background(), retry.MaxRetries(3), server.URL)
-	fmt.Println(string(body), err)
-	// Output: hello <nil>
+func Example_batches() {
+	rows, policy, db := observable.Just[Row]("a", "", "c"), retry.MaxRetries(0), database{}
+
+	results := retry.EachBatch(rows, policy, retry.EachOptions[Row]{}, 100, time.Second,
+		func(ctx context.Context, batch []Row) error {
+			rejected, err := db.Insert(ctx, batch) // a map from an index to its error
+			if len(rejected) > 0 {
+				return retry.BatchError(rejected)
+			}
+			return err
+		})
+
+	for r := range results.All(context.Background()) {
+		fmt.Printf("%q %v\n", r.Input, r.Err)
+	}
+	// Output:
+	// "a" <nil>
+	// "c" <nil>
+	// "" retries exhausted after 1 attempt: unexpected EOF
 }
 
 func Example_shutdown() {

@@ -1,6 +1,6 @@
 // Relay posts each line of a JSON Lines file to an HTTP endpoint, with retries.
 //
-//	relay [-to URL] [-workers N] [-retries N] [-key FIELD] [FILE]
+//	relay [-to URL] [-workers N] [-retries N] [-patience D] [-key FIELD] [FILE]
 //
 // Lines that were read and not delivered go to standard output, so that they can
 // be fed in again. With no arguments, it shows itself on a flaky endpoint of its
@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 const (
@@ -29,6 +30,7 @@ const (
 type options struct {
 	to, key, file    string
 	workers, retries int
+	patience         time.Duration
 	showRetries      bool
 }
 
@@ -91,9 +93,10 @@ func parse(args []string, piped bool, stderr io.Writer) (options, error) {
 	flags.StringVar(&opts.to, "to", "", "the `URL` to post each line to; without it, a demonstration runs")
 	flags.IntVar(&opts.workers, "workers", 8, "requests in flight at once")
 	flags.IntVar(&opts.retries, "retries", 5, "retries for each line")
+	flags.DurationVar(&opts.patience, "patience", 30*time.Second, "how long failing lines wait for another to get through, once no line is untried")
 	flags.StringVar(&opts.key, "key", "", "keep the order of lines that have the same value in this top-level `FIELD`")
 	flags.Usage = func() {
-		_, _ = fmt.Fprintln(stderr, "usage: relay [-to URL] [-workers N] [-retries N] [-key FIELD] [FILE]")
+		_, _ = fmt.Fprintln(stderr, "usage: relay [-to URL] [-workers N] [-retries N] [-patience D] [-key FIELD] [FILE]")
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); err != nil {
@@ -123,6 +126,8 @@ func (o options) validate(files int, piped bool) error {
 		return errors.New("-workers must be at least 1")
 	case o.retries < 0:
 		return errors.New("-retries must not be negative")
+	case o.patience < time.Millisecond:
+		return errors.New("-patience must be at least 1ms")
 	case o.to == "" && (files > 0 || piped):
 		return errors.New("input needs -to URL")
 	case o.to != "" && (err != nil || target.Hostname() == "" || target.Scheme != "http" && target.Scheme != "https"):

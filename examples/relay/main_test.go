@@ -83,6 +83,9 @@ func TestDemonstration(t *testing.T) {
 }
 
 func TestEveryKindOfFailure(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for an attempt to time out")
+	}
 	defer func(d time.Duration) { attemptTimeout = d }(attemptTimeout)
 	attemptTimeout = time.Second
 	s := newSink(t, func(body string, try int, w http.ResponseWriter, r *http.Request) int {
@@ -103,7 +106,7 @@ func TestEveryKindOfFailure(t *testing.T) {
 		return http.StatusOK
 	})
 	input := "\"flaky\"\n\"rejected\"\n{ broken \n\"moved\"\n\"down\"\n\"hangs\"\n\"reset\"\n 1 \n 1 \n"
-	code, stdout, stderr := relayText(t, input, "-to", s.URL, "-retries", "1")
+	code, stdout, stderr := relayText(t, input, "-to", s.URL, "-retries", "1", "-patience", "2s")
 	assert.Equal(t, 1, code)
 	assert.ElementsMatch(t, []string{`"flaky"`, `"hangs"`, `"reset"`, " 1 ", " 1 "}, s.accepted)
 	assert.Len(t, s.tries, 8, "one key for each line, whatever its retries")
@@ -143,7 +146,7 @@ func TestBrokenInputOrOutputIsReported(t *testing.T) {
 
 func TestBadUsage(t *testing.T) {
 	for _, args := range [][]string{
-		{"-nope"}, {"-workers", "0"}, {"-retries", "-1"}, {"file"}, {"-key", "a"}, {"-to", ""}, {"-to", "127.0.0.1"},
+		{"-nope"}, {"-workers", "0"}, {"-retries", "-1"}, {"-patience", "0"}, {"file"}, {"-key", "a"}, {"-to", ""}, {"-to", "127.0.0.1"},
 		{"-to", "http://u:secret@127.0.0.1:x"}, {"-to", "http://127.0.0.1", "a", "b"},
 	} {
 		code, _, stderr := relayText(t, "", args...)
@@ -164,7 +167,7 @@ func TestSecretsInTheURLAreSentAndNeverShown(t *testing.T) {
 		return http.StatusFound
 	})
 	to := strings.Replace(s.URL, "//", "//secret1:secret2@", 1) + "/secret3?token=secret4"
-	_, _, stderr := relayText(t, "1\n2", "-retries", "0", "-to", to)
+	_, _, stderr := relayText(t, "1\n2", "-retries", "0", "-patience", "1ms", "-to", to)
 	assert.Contains(t, stderr, "line 1: ")
 	assert.Contains(t, stderr, "line 2: HTTP 302")
 	assert.NotContains(t, stderr, "secret")
@@ -240,6 +243,9 @@ func (c tally) Write(line []byte) (int, error) {
 }
 
 func TestBulkInputTakesFlatMemoryAndLosesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it posts thousands of lines")
+	}
 	seen := make(tally, *bulkLines)
 	var calls atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -263,7 +269,7 @@ func TestBulkInputTakesFlatMemoryAndLosesNothing(t *testing.T) {
 		_ = feed.Close()
 	}()
 	var stderr strings.Builder
-	run(t.Context(), []string{"-to", server.URL, "-retries", "2"}, input, seen, &stderr)
+	run(t.Context(), []string{"-to", server.URL, "-retries", "2", "-patience", "1s"}, input, seen, &stderr)
 	for n := range seen {
 		require.EqualValues(t, 1, seen[n].Load(), "line %d", n+1)
 	}

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/httpretry"
 )
@@ -18,10 +17,14 @@ import (
 // attemptTimeout is a variable so that a test need not wait it out.
 var attemptTimeout = 10 * time.Second
 
-// relay is the pipeline: lines → attempts → results → progress.
+// relay is the pipeline: lines → attempts → results.
 func relay(ctx context.Context, opts options, input io.Reader, books *ledger) error {
+	watch := newWatch(books, opts.patience)
+	defer watch.start(ctx)()
+
 	policy := retry.MaxRetries(opts.retries).
 		WithAttemptTimeout(attemptTimeout).
+		WithBreaker(watch.breaker).
 		WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 500, Ratio: 0.2, PerSecond: 100}))
 	if opts.showRetries {
 		policy = policy.OnRetry(func(_ context.Context, e retry.Event) {
@@ -37,6 +40,7 @@ func relay(ctx context.Context, opts options, input io.Reader, books *ledger) er
 		Key:        byField(opts.key),
 		Size:       func(l line) int { return len(l.text) },
 		MaxBytes:   64 << 20,
+		Monitor:    &watch.monitor,
 		DeadLetter: func(_ context.Context, l line, err error) error { return books.fail(l, err) },
 	}, func(ctx context.Context, l line) (struct{}, error) {
 		if retry.AttemptFrom(ctx).Number > 1 {
@@ -45,15 +49,14 @@ func relay(ctx context.Context, opts options, input io.Reader, books *ledger) er
 		err := to.post(ctx, l)
 		if err == nil {
 			books.delivered(l) // Here, because Ctrl-C discards results.
+		} else if l.flaw == nil {
+			watch.failed(err)
 		}
 		return struct{}{}, err
 	})
 
-	progress := operators.Sample(results, 100*time.Millisecond)
-	return progress.ForEach(ctx, func(retry.Result[line, struct{}]) error {
-		books.showProgress()
-		return nil
-	})
+	// The ledger has the outcomes, and writes out any line that is left without one.
+	return results.ForEach(ctx, func(retry.Result[line, struct{}]) error { return nil })
 }
 
 // byField returns a key function for the named field. A line without that field

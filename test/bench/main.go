@@ -32,7 +32,7 @@ type contender struct {
 	run  func(n int) int
 }
 
-var workloads = slices.Concat(shapeWorkloads, chainWorkloads, callWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, harnessWorkloads)
+var workloads = slices.Concat(shapeWorkloads, chainWorkloads, callWorkloads, breakerWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, harnessWorkloads)
 
 func main() {
 	log.SetFlags(0)
@@ -42,7 +42,11 @@ func main() {
 	}
 	only := flag.String("only", "", "measure only the workloads whose id matches this `regexp`")
 	rounds := flag.Int("rounds", 7, "alternating runs of each contender")
+	outages := flag.Bool("outages", false, "play outages on the virtual clock instead, and rewrite docs/outages.md")
 	flag.Parse()
+	if *outages {
+		compareOutages()
+	}
 	wanted, err := regexp.Compile(*only)
 	if err != nil || *rounds < 1 {
 		log.Fatal("bench: -only must be a regular expression, and -rounds at least 1")

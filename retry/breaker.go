@@ -47,6 +47,8 @@ type BreakerOptions struct {
 type Breaker struct {
 	opts BreakerOptions
 	open atomic.Bool // written under mu
+	// The logger of the latest work that had one, for changes caused by work that has none.
+	logger atomic.Pointer[slog.Logger]
 
 	mu        sync.Mutex
 	epoch     uint64        // counts the changes
@@ -67,6 +69,7 @@ type Breaker struct {
 
 	changes    fifo.Ring[change] // not yet announced
 	announcing bool
+	openedTo   *slog.Logger // it heard of the opening, so it must hear of the closing
 }
 
 // failuresToOpen is how many different calls or items must fail in a row.
@@ -127,7 +130,10 @@ func (b *Breaker) set(open bool, t *trial, cause error) {
 	b.epoch++
 	b.changedAt, b.streak = sched.Now(), nil
 	b.callers, b.waiters = probing{}, probing{}
-	b.changes.Push(change{open, cause, t.logger})
+	if open || b.openedTo == nil {
+		b.openedTo = cmp.Or(t.logger, b.logger.Load())
+	}
+	b.changes.Push(change{open, cause, b.openedTo})
 	if open {
 		b.callers.restart(b.opts.Cooldown, t.clock, b.changedAt)
 		b.waiters = b.callers

@@ -705,6 +705,22 @@ func TestBatchesAreOneCallToTheBreaker(t *testing.T) {
 	}
 }
 
+func TestChangesAreLoggedWhenWorkWithoutALoggerCausesThem(t *testing.T) {
+	for _, loggedFailures := range []int{1, 10} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			var log logbook
+			b := retry.NewBreaker(retry.BreakerOptions{})
+			for range loggedFailures {
+				_, _ = retry.Do(h.Context(), log.on(retry.Policy{}.WithBreaker(b)), fail(errFlaky))
+			}
+			_ = callThrough(h.Context(), b, 10-loggedFailures, fail(errFlaky))
+			h.Advance(time.Minute)
+			require.NoError(t, callThrough(h.Context(), b, 1, succeed))
+			assert.Equal(t, breakerLines, log.changes())
+		})
+	}
+}
+
 func TestGuardMistakes(t *testing.T) {
 	testkit.Mistakes(t, map[string]func(){
 		"Patience":   func() { retry.NewBreaker(retry.BreakerOptions{Patience: -1}) },

@@ -42,6 +42,9 @@ type waiting struct {
 
 func (b *Breaker) join(v *visitor) pass {
 	t := &trial{visitor: v, breaker: b, outer: enclosing(v.ctx, b)}
+	if v.logger != nil && v.logger != b.logger.Load() {
+		b.logger.Store(v.logger)
+	}
 	if v.kind != forCall {
 		t.waiting = new(waiting)
 		t.place.Value, t.amongUntried.Value, t.amongQuits.Value = t, t, t

@@ -126,10 +126,11 @@ type world struct {
 
 	monitor retry.Monitor
 
-	mu          sync.Mutex
-	serviceDown bool
-	orders      map[string]*order
-	last        map[string]*order
+	mu             sync.Mutex
+	serviceDown    bool
+	serviceOutages int
+	orders         map[string]*order
+	last           map[string]*order
 }
 
 func newWorld(t *testing.T, h *testutil.Harness, seed int) *world {
@@ -176,6 +177,9 @@ func (w *world) setServiceDown(down bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.serviceDown = down
+	if down {
+		w.serviceOutages++
+	}
 }
 
 func (w *world) crash(p *process) {
@@ -342,11 +346,13 @@ func (w *world) recover() {
 }
 
 // mayBuryHealthy says whether the manual allows a message that is no poison to give up.
-// Its own failures and those of an outage add up, and a breaker that has to guess runs
-// out of Patience.
+// A success between two of its failures is evidence against it, and a breaker that has
+// to guess runs out of Patience.
 func (w *world) mayBuryHealthy(o *order) bool {
-	guesses := w.breaker && !w.knowsOutage
-	return !o.poison && (o.flaky && o.metOutage || guesses && (o.flaky || o.metOutage))
+	if w.breaker && !w.knowsOutage {
+		return !o.poison && (o.flaky || o.metOutage)
+	}
+	return !o.poison && o.metOutage && (o.flaky || w.serviceOutages > 1)
 }
 
 func (w *world) audit() {

@@ -111,6 +111,7 @@ func lengths[T any](src observable.Observable[[]T]) ints {
 
 func TestSessions(t *testing.T) {
 	testutil.CheckOperator(t, func(src ints) ints { return lengths(sessions(src, 1500*milli)) })
+	testutil.CheckOperator(t, func(src ints) ints { return operators.Flatten(sessions(src, 100*milli)) })
 	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
 		testutil.Record(h, lengths(sessions(testutil.Marbles(h, "ab-c-----de#").Observable(), 3*milli))).Expect("------3----(2#)")
 	})

@@ -11,7 +11,7 @@ import (
 // CheckOperator puts op through the contract in package observable's documentation, with
 // the experiments that test the built-in operators. It subscribes more than once; it
 // cancels, pauses and drains at every instant; and it has the source fail, panic, and
-// send 20,000 values at once. Each experiment is a subtest on virtual time, so call
+// send a flood of values. Each experiment is a subtest on virtual time, so call
 // CheckOperator outside [Run]. It stops at the first breach, and names the rule.
 //
 // The sources give 1, 2, 3…, at once or a second or two apart. op is called many times,
@@ -21,8 +21,8 @@ import (
 // It assumes only this much:
 //
 //   - An operator that passes on every value unchanged when left alone must also do so
-//     before an error, and in a drain.
-//   - It holds at most 10,000 values for later delivery.
+//     before an error, and in a drain, unless it emits only at the end.
+//   - It queues at most 10,000 values. A window that it emits all at once may have more.
 //   - It may retry after an error, or fall back, but not just complete in silence.
 //   - It ends once its source has, unless it has timers that keep it going until a drain.
 //   - It stops within two seconds of a cancellation.

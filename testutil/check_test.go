@@ -3,6 +3,7 @@ package testutil_test
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -29,6 +30,8 @@ func process(start func(stage) handlers) func(ints) ints {
 }
 
 func sum(a, b int) int { return a + b }
+
+func collect(all []int, v int) []int { return append(all, v) }
 
 // delayOne holds each value for d, with the source paused, and leaves the end to its caller.
 func delayOne(s stage, d time.Duration) func(int) {
@@ -67,7 +70,11 @@ func TestCheckOperatorPassesRightOperators(t *testing.T) {
 		"windows": func(s ints) ints {
 			return op.Window(s, 7*time.Second, 7*time.Second, func(from time.Time) int { return from.Second() }, sum)
 		},
-		"jitters": process(func(s stage) handlers { return handlers{Next: delayOne(s, rand.N(time.Second))} }),
+		"holds a window": func(s ints) ints {
+			return op.Flatten(op.Window(s, time.Minute, time.Minute, func(time.Time) []int { return nil }, collect))
+		},
+		"waits for the end": func(s ints) ints { return op.Flatten(op.Reduce(s, nil, collect)) },
+		"jitters":           process(func(s stage) handlers { return handlers{Next: delayOne(s, rand.N(time.Second))} }),
 		"has a goroutine": func(s ints) ints {
 			return observable.Create(func(ctx context.Context, emit func(int) error) error {
 				return s.ForEach(ctx, func(v int) error { return emit(-v) })
@@ -128,6 +135,7 @@ var wrongOperators = map[string]struct {
 			s.After(time.Hour, func() { s.Emit(v); release() })
 		}, End: func(err error) { sourceErr = err; release() }}
 	}), "4", "held 20000 values"},
+	"ignoresAPausedConsumer": {func(src ints) ints { return op.Buffer(src, math.MaxInt) }, "4", "for a paused consumer"},
 	"losesItsTail": {process(func(s stage) handlers {
 		return handlers{Next: func(v int) { s.After(5*time.Second, func() { s.Emit(v) }) }}
 	}), "5", "undelivered"},

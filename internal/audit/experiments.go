@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
@@ -168,41 +169,61 @@ func (s *suite) pauseAtEveryInstant(normal outcome) {
 	}
 }
 
-// flood offers many values at once. A known operator must leave most of them with a
-// paused consumer. An unknown one may drop or fold them, so it is caught holding them
-// only if it delivers them later. Its consumer may also be ready, or pause after a value.
+// flood offers far more values than any stage should hold.
 func (s *suite) flood(outcome) {
-	const total, mostKnown, mostUnknown = 20_000, 1100, 10_000
-	if s.kind.name != synchronous.name {
-		return
+	switch {
+	case s.kind.name != synchronous.name:
+	case s.known:
+		s.floodKnown()
+	default:
+		s.kind = fast
+		s.floodUnknown("for a paused consumer", 0)
+		s.floodUnknown("for a consumer that pauses after one value", 1)
+		s.floodUnknown("for a ready consumer", -1)
 	}
-	for pauseAt, situation := range []string{"a paused consumer", "a consumer that pauses after one value", "a ready consumer"} {
-		s.try(fmt.Sprintf("offered %d values at once for %s", total, situation), func(tr *trial) {
-			c := tr.subscribe(tr.bare(script{n: total}))
-			defer c.dismiss()
-			c.setPaused(pauseAt == 0)
-			c.onValue = func(count int) {
-				if pauseAt == 1 && count == 1 {
-					c.setPaused(true)
-				}
+}
+
+const floodSize = 20_000
+
+func (s *suite) floodKnown() {
+	s.try("for a paused consumer", func(tr *trial) {
+		c := tr.subscribe(tr.bare(script{n: floodSize}))
+		defer c.dismiss()
+		c.setPaused(true)
+		tr.Advance(1000 * tick)
+		if held := tr.taken.Load() - tr.dropped.Load(); held > 1100 {
+			bounded.broken(tr, "it took %d values", held)
+		}
+	})
+}
+
+// floodUnknown cannot see what an operator drops or folds, so it counts what comes out
+// after the last value has gone in. That backlog is a breach if it grew while the consumer
+// was paused, or if it leaves bit by bit. One that leaves in a lump is a window.
+func (s *suite) floodUnknown(situation string, pauseAfter int) {
+	s.try(situation, func(tr *trial) {
+		c := tr.subscribe(tr.bare(script{n: floodSize}))
+		defer c.dismiss()
+		var takenBeforePause atomic.Int64
+		takenBeforePause.Store(floodSize)
+		c.onValue = func(count int) {
+			if count == pauseAfter {
+				takenBeforePause.Store(tr.taken.Load())
+				c.setPaused(true)
 			}
-			tr.wait(1000*tick, maxSteps/50, c.hasEnded)
-			if tr.known {
-				if held := tr.taken.Load() - tr.dropped.Load(); held > mostKnown {
-					bounded.broken(tr, "it took %d values", held)
-				}
-			} else if tr.taken.Load() >= total {
-				c.setPaused(false)
-				c.settle()
-				if held := tr.delivered.Load() - tr.deliveredByThen.Load(); held > mostUnknown {
-					bounded.broken(tr, "it held %d values; pause the source, as Stage.SetPaused does, before a queue grows so long", held)
-				}
-			}
-		})
-		if s.known {
+		}
+		c.onValue(0)
+		tr.wait(1000*tick, maxSteps/50, c.hasEnded)
+		if tr.taken.Load() < floodSize {
 			return
 		}
-	}
+		ignoredPause := takenBeforePause.Load() < floodSize/2
+		c.setPaused(false)
+		backlog := slices.Clone(c.settle().times[tr.deliveredByThen.Load():])
+		if held := len(backlog); held > floodSize/2 && (ignoredPause || len(slices.Compact(backlog)) >= 100) {
+			bounded.broken(tr, "it held %d values; pause the source, as Stage.SetPaused does, before a queue grows so long", held)
+		}
+	})
 }
 
 func (s *suite) drainAtEveryInstant(normal outcome) {

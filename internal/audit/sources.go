@@ -25,10 +25,11 @@ type sourceKind struct {
 var (
 	synchronous = sourceKind{"a synchronous source", func(tr *trial, _ *Activity, sc script) Stream { return tr.onQueue(sc, 0) }}
 	timed       = sourceKind{"a timed source", func(tr *trial, _ *Activity, sc script) Stream { return tr.onQueue(sc, tick) }}
+	fast        = sourceKind{"a source that gives 100 values in each microsecond", func(tr *trial, _ *Activity, sc script) Stream { return tr.onQueue(sc, 5) }}
 	sourceKinds = []sourceKind{synchronous, timed, {"a source with a goroutine", (*trial).onGoroutine}}
 )
 
-// onQueue plays value v at 2v units, and the end one unit after the last.
+// onQueue plays value v at 2v units, and the end one unit after the last, in whole microseconds.
 func (tr *trial) onQueue(sc script, unit time.Duration) Stream {
 	return Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
 		if s.Scheduler() != sched.Scheduler(tr.clock) {
@@ -38,7 +39,7 @@ func (tr *trial) onQueue(sc script, unit time.Duration) Stream {
 		timer, start, sent := s.NewTimer(pump.Wake), time.Now(), 0
 		pump.Start(s, func() {
 			for !s.Drains(engine.Finite) {
-				wait := time.Duration(min(2*sent+2, 2*sc.n+1))*unit - time.Since(start)
+				wait := (time.Duration(min(2*sent+2, 2*sc.n+1)) * unit).Truncate(time.Microsecond) - time.Since(start)
 				switch {
 				case wait > 0:
 					timer.Set(wait)

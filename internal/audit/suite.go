@@ -116,22 +116,26 @@ func (s *suite) limitIfEndless() {
 }
 
 // inferHolds makes an unknown operator answer for every value, if it passes on a burst
-// and a trickle unchanged. It may do so before its source completes, or only then.
+// and a trickle unchanged, by the end or without one. An operator that gives nothing
+// until its source completes, as a sort does, may discard its values on an error.
 func (s *suite) inferHolds() {
-	keepsAll := func(kind sourceKind, sc script) (all bool) {
+	const burst = 200
+	run := func(kind sourceKind, n int, endless bool) (sorted []int) {
 		s.kind = kind
 		s.try("left undisturbed", func(tr *trial) {
-			c := tr.subscribe(tr.bare(sc))
+			c := tr.subscribe(tr.bare(script{n: n, endless: endless}))
 			defer c.dismiss()
-			got := c.settle().sorted()
-			all = len(got) == sc.n && got[0] == 1 && got[sc.n-1] == sc.n && len(slices.Compact(got)) == sc.n
+			sorted = c.settle().sorted()
 		})
-		return all
+		return sorted
 	}
-	for _, endless := range []bool{false, true} {
-		if keepsAll(synchronous, script{n: 200, endless: endless}) && keepsAll(timed, script{n: usual.n, endless: endless}) {
-			s.Holds = math.MaxInt
-			return
-		}
+	isAll := func(got []int, n int) bool {
+		return len(got) == n && got[0] == 1 && got[n-1] == n && len(slices.Compact(got)) == n
+	}
+	keepsAll := func(endless bool) bool {
+		return isAll(run(synchronous, burst, endless), burst) && isAll(run(timed, usual.n, endless), usual.n)
+	}
+	if len(run(synchronous, burst, true)) > 0 && (keepsAll(false) || keepsAll(true)) {
+		s.Holds = math.MaxInt
 	}
 }

@@ -87,6 +87,7 @@ func TestHalfAnHourOfOutage(t *testing.T) {
 		"23 keys, and IsOutage": {keys: 23, isOutage: func(err error) bool { return errors.Is(err, errDown) }},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			f := traffic{
 				items: 240_000, keys: c.keys, downAt: 2 * time.Minute, upAt: 32 * time.Minute,
 				isPoison: func(item int) bool { return item%1000 == 500 }, isOutage: c.isOutage,

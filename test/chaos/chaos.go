@@ -95,9 +95,13 @@ func drive(open func(context.Context, string) (Cluster, error)) error {
 	defer cluster.Close()
 	r := &run{settings: s, dir: dir, cluster: cluster, ledger: newLedger()}
 	err = r.play(ctx)
-	account := r.ledger.account()
-	fmt.Printf("%d faults, %v\n", r.inflicted, account)
-	if err := errors.Join(err, account.check()); err != nil {
+	// A run that broke off has not read the dead letters, so its account would be wrong.
+	if r.ledger.dead != nil {
+		account := r.ledger.account()
+		fmt.Printf("%d faults, %v\n", r.inflicted, account)
+		err = errors.Join(err, account.check())
+	}
+	if err != nil {
 		return fmt.Errorf("seed %d failed, see %s: %w", s.seed, dir, err)
 	}
 	return os.RemoveAll(dir)

@@ -93,3 +93,25 @@ func TestServerThatGoesAwayAndComesBackIsReportedOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestStopCompletesWhileTheServerIsAway(t *testing.T) {
+	slow(t)
+	s := startServer(t, &server.Options{})
+	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{})
+	r.publish(1)
+	stop, opts := make(chan struct{}), parkingIn(r.js)
+	opts.Stop = stop
+	running := r.start(hourly, opts, func(context.Context, jetstream.Msg) (int, error) {
+		s.Shutdown()
+		return 0, errFlaky
+	})
+	s.WaitForShutdown()
+	opts.Monitor = new(retry.Monitor)
+	starting := r.start(hourly, opts, r.handle)
+	brokertest.Await(t, "the report", func() bool { return opts.Monitor.Snapshot().SourceErr != nil })
+	assert.ErrorContains(t, opts.Monitor.Snapshot().SourceErr, "setting up parking")
+
+	close(stop)
+	assert.NoError(t, r.endOf(starting))
+	assert.NoError(t, r.endOf(running))
+}

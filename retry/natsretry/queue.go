@@ -97,7 +97,7 @@ func acknowledge(ctx context.Context, msg jetstream.Msg) error {
 	case errors.Is(err, nats.ErrConnectionClosed):
 		return retry.Permanent(closed(err))
 	}
-	return err
+	return explain("acknowledging", err)
 }
 
 // keepAlive sends nothing to a server that is away. It would pile up in the
@@ -106,7 +106,7 @@ func (q *queue) keepAlive(ctx context.Context, held []jetstream.Msg) error {
 	if err := q.fresh.reach(ctx); err != nil {
 		return err
 	}
-	return tellEach(held, jetstream.Msg.InProgress)
+	return explain("keeping messages alive", tellEach(held, jetstream.Msg.InProgress))
 }
 
 // handBack returns when the server has the Naks, so that the process may exit, and

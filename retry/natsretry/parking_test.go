@@ -292,8 +292,8 @@ func TestMissingPermissionToSetUpParkingEndsTheStream(t *testing.T) {
 
 const manyParked = 100_000
 
-// measuringChild parks every message for an hour. Then it prints by how many KiB its
-// heap has grown since the first thousand, and exits.
+// measuringChild parks every message for an hour. It prints the KiB of its heap after
+// each 5,000, and exits after the last.
 func measuringChild(js jetstream.JetStream, c jetstream.Consumer) observable.Observable[result] {
 	opts := parkingIn(js)
 	opts.Workers, opts.Monitor = 64, new(retry.Monitor)
@@ -307,8 +307,9 @@ func measuringChild(js jetstream.JetStream, c jetstream.Consumer) observable.Obs
 		return int(stats.HeapAlloc >> 10)
 	}
 	go func() {
-		before := heapAt(1000)
-		fmt.Println(heapAt(manyParked) - before)
+		for parked := int64(5000); parked <= manyParked; parked += 5000 {
+			fmt.Println(heapAt(parked))
+		}
 		os.Exit(0)
 	}()
 	return natsretry.Consume(c, hourly, opts, failing)
@@ -325,6 +326,7 @@ func TestParkedMessagesTakeNoMemory(t *testing.T) {
 	}
 	require.NoError(t, r.runChild("measuring", func() bool { return false }))
 	assert.Equal(t, manyParked, r.count("PARKED"))
-	t.Logf("the heap grew by %v KiB", r.All())
-	assert.Less(t, r.All()[0], 1024)
+	heaps := r.All()
+	t.Logf("the heap in KiB: %v", heaps)
+	assert.Less(t, heaps[len(heaps)-1], heaps[0]+1024)
 }

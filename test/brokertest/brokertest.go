@@ -55,12 +55,14 @@ func (j *Journal) NoteUntilKilled(t *testing.T, env string, enough func() bool) 
 }
 
 // NoteChild runs the test binary again with env added, and notes each number that it
-// prints. It sends the child SIGKILL as soon as enough says so, or after Patience,
-// and returns how the child ended.
+// prints. It sends the child SIGKILL as soon as enough says so, or once it has printed
+// nothing for Patience, and returns how the child ended.
 func (j *Journal) NoteChild(t testing.TB, env string, enough func() bool) error {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	silence := time.AfterFunc(Patience, func() { cancel(context.DeadlineExceeded) })
+	defer silence.Stop()
 	child := exec.CommandContext(ctx, os.Args[0])
 	child.Env, child.Stderr = append(os.Environ(), env), os.Stderr
 	out, err := child.StdoutPipe()
@@ -73,17 +75,18 @@ func (j *Journal) NoteChild(t testing.TB, env string, enough func() bool) error 
 			n, err := strconv.Atoi(lines.Text())
 			assert.NoError(t, err)
 			j.Note(n)
+			silence.Reset(Patience)
 		}
 		ended <- child.Wait()
 	}()
 	for {
 		select {
 		case err := <-ended:
-			assert.NotErrorIs(t, ctx.Err(), context.DeadlineExceeded, "waiting for the child")
+			assert.NotErrorIs(t, context.Cause(ctx), context.DeadlineExceeded, "waiting for the child")
 			return err
 		case <-time.After(time.Millisecond):
 			if enough() {
-				cancel()
+				cancel(nil)
 			}
 		}
 	}

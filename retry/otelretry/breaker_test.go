@@ -57,7 +57,8 @@ func TestOpeningByBatchesIsCounted(t *testing.T) {
 		s := newSDK(t)
 		_, err := retry.EachBatch(observable.Range(0, 400), s.instrument(guarded(newBreaker())), retry.EachOptions[int]{Workers: 20}, 10, 0,
 			func(context.Context, []int) error {
-				if h.Elapsed() < time.Minute {
+				time.Sleep(time.Millisecond)
+				if h.Elapsed() < 100*time.Millisecond { // No hook runs: the batches fail as a whole, and the first probe succeeds.
 					return errFlaky
 				}
 				return nil

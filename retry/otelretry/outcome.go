@@ -54,7 +54,7 @@ func limitName(reason error) string {
 
 // echoesCancellation reports whether an attempt's err says only that it was cancelled.
 func echoesCancellation(ctx context.Context, err error) bool {
-	if err == context.Canceled { //nolint:errorlint // A stream that its consumer leaves ends with this very error, and ctx goes on.
+	if err == context.Canceled { //nolint:errorlint // A stream that is left before its first value ends with this very error, and ctx goes on.
 		return true
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) || isPanic(err) {

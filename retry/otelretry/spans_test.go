@@ -19,6 +19,7 @@ import (
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
@@ -151,13 +152,16 @@ func TestHedgedCopiesShareTheirAttemptsSpan(t *testing.T) {
 	})
 }
 
-func TestStreamThatItsConsumerLeavesIsCanceled(t *testing.T) {
-	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		s := newSDK(t)
-		_, err := retry.Stream(observable.Interval(time.Second), s.instrument(everySecond(1))).First(h.Context())
-		require.NoError(t, err)
-		assert.Equal(t, []string{"attempt=1,outcome=canceled"}, s.attempts())
-	})
+func TestStreamThatItsConsumerLeavesIsNoFailure(t *testing.T) {
+	for leaveAt, want := range map[time.Duration]string{time.Second: "canceled", time.Hour: "succeeded"} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			s := newSDK(t)
+			feed := retry.Stream(observable.Interval(time.Minute), s.instrument(everySecond(1)))
+			_, err := operators.TakeUntil(feed, observable.Timer(leaveAt)).ToSlice(h.Context())
+			require.NoError(t, err)
+			assert.Equal(t, []string{"attempt=1,outcome=" + want}, s.attempts())
+		})
+	}
 }
 
 func TestEverySpanEndsInABusyConsumer(t *testing.T) {

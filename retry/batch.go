@@ -33,7 +33,8 @@ func EachBatch[T any](src observable.Observable[T], p Policy, opts EachOptions[T
 // guards admitted.
 type batch[T, R any] struct {
 	items       []*item[T, R]
-	depth       int // of the half that it was made from
+	depth       int  // of the half that it was made from
+	loners      *int // the items of the batch that was split that have failed alone
 	task        *engine.Task
 	releases    []func() // the holds on the items' scopes
 	interrupted bool     // one of its items has been cut off
@@ -45,7 +46,13 @@ type half[T, R any] struct {
 	absent int
 	depth  int
 	left   bool
+	loners *int
 }
+
+// quietLoners is how many items of one batch may fail alone before the breaker hears of
+// them. Failed halves do not count toward opening it, since bad rows often lie together.
+// But in an outage, every batch would then be split to its last item.
+const quietLoners = 32
 
 // compare puts the half that is to go first last.
 func (h *half[T, R]) compare(other *half[T, R]) int {
@@ -63,7 +70,7 @@ func startBatch[T, R any](l *line[T, R], leader *item[T, R], from *half[T, R], p
 	d, b := leader.dispatcher, &batch[T, R]{items: []*item[T, R]{leader}}
 	companion := l.companion
 	if from != nil {
-		b.depth = from.depth
+		b.depth, b.loners = from.depth, from.loners
 		companion = func() (it *item[T, R]) {
 			if !from.items.Empty() {
 				it = from.items.Front()
@@ -121,7 +128,11 @@ func (b *batch[T, R]) Do(ctx context.Context) error {
 		for i, it := range b.items {
 			inputs[i] = it.input
 		}
-		return struct{}{}, leader.dispatcher.handleBatch(ctx, inputs)
+		err := leader.dispatcher.handleBatch(ctx, inputs)
+		if named, ok := namedIn(err, len(inputs)); ok && err != nil && len(named.failed()) < len(inputs) {
+			err = &partial{wrapped{err}}
+		}
+		return struct{}{}, err
 	})
 	return err
 }
@@ -190,10 +201,15 @@ func (b *batch[T, R]) concludeEach(named BatchError) {
 }
 
 func (b *batch[T, R]) concludeAll(err error, alone bool) {
+	quiet := false
+	if b.loners != nil {
+		*b.loners++
+		quiet = *b.loners <= quietLoners
+	}
 	for _, it := range b.items {
 		if it.returned() {
 			it.extras.alone = it.extras.alone || alone
-			it.conclude(err, false)
+			it.conclude(err, quiet)
 		}
 	}
 }
@@ -213,7 +229,8 @@ func (b *batch[T, R]) requeue() {
 // split takes a failure that no item is to blame for yet, and has the halves tried.
 func (b *batch[T, R]) split(o outcome) {
 	o.shared, o.quiet = true, b.depth > 0
-	halves := [2]half[T, R]{{depth: b.depth + 1, left: true}, {depth: b.depth + 1}}
+	loners := cmp.Or(b.loners, new(int))
+	halves := [2]half[T, R]{{depth: b.depth + 1, loners: loners, left: true}, {depth: b.depth + 1, loners: loners}}
 	delay := b.items[0].series.stretch(o.hint)
 	var wanted []*item[T, R]
 	for i, it := range b.items {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
@@ -163,5 +164,51 @@ func TestBatchesRideOutAnOutage(t *testing.T) {
 		assert.Len(b, results, 5000)
 		assert.Equal(b, []int{2500}, b.dead)
 		assert.Less(b, len(b.calls), 200)
+	})
+}
+
+func TestBatchWaitCountsFromAcceptanceAndSparesARetrysTime(t *testing.T) {
+	inBulk(t, func(b *bulk) {
+		live := operators.Concat(observable.Just(0, 2, 4), operators.Take(operators.Skip(observable.Interval(s), 1), 1))
+		b.run(live, every(ms, 1).WithMaxElapsed(3*ms), options{Key: parity}, 9, func([]int) error {
+			return map[int]error{1: retry.BatchError{0: errFlaky}}[len(b.calls)]
+		})
+		assert.Equal(b, []string{"[0] 5ms", "[0] 6ms", "[2] 6ms", "[4] 6ms", "[1] 2s"}, b.calls)
+	})
+}
+
+func TestItemThatTimedOutInABatchIsRetried(t *testing.T) {
+	inBulk(t, func(b *bulk) {
+		b.run(observable.Just(0, 1), every(0, 1).WithAttemptTimeout(s).If(func(error) bool { return false }), options{}, 2, func(batch []int) error {
+			if len(batch) == 1 {
+				return nil
+			}
+			time.Sleep(s)
+			return retry.BatchError{1: context.DeadlineExceeded}
+		})
+		assert.Equal(b, []string{"[0 1] 0s", "[1] 1s"}, b.calls)
+	})
+}
+
+func TestHedgedBatchGoesOnWhenACopySparesNothing(t *testing.T) {
+	inBulk(t, func(b *bulk) {
+		b.run(observable.Just(0), retry.Policy{}.WithHedge(s, 1), options{}, 2, func([]int) error {
+			if len(b.calls) == 2 {
+				return retry.BatchError{0: errFlaky}
+			}
+			time.Sleep(2 * s)
+			return nil
+		})
+		assert.Empty(b, b.dead)
+	})
+}
+
+func TestBadRowsThatLieTogetherDoNotOpenTheBreaker(t *testing.T) {
+	inBulk(t, func(b *bulk) {
+		breaker := retry.NewBreaker(retry.BreakerOptions{IsOutage: isFlaky, OnChange: func(bool) { b.Error("it opened") }})
+		b.run(observable.Range(0, 100), every(s, 1).WithBreaker(breaker), options{}, 100, func(batch []int) error {
+			return map[bool]error{true: errFlaky}[batch[0] < 30 && b.h.Elapsed() == 0]
+		})
+		assert.Empty(b, b.dead)
 	})
 }

@@ -34,6 +34,10 @@ func (e BatchError) failed() []int {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(e)), func(i int) bool { return e[i] == nil })
 }
 
+// partial marks a BatchError that spares some items. The call has done its work, so it
+// wins over a hedge's other copies.
+type partial struct{ wrapped }
+
 // namedIn returns the errors of single items that err has, for a batch of the given size.
 // It returns false if err fails the batch as a whole.
 func namedIn(err error, size int) (_ BatchError, ok bool) {
@@ -52,6 +56,10 @@ func namedIn(err error, size int) (_ BatchError, ok bool) {
 		return marked(e.error, size, Permanent)
 	case *hinted:
 		return marked(e.error, size, func(err error) error { return After(err, e.delay) })
+	case *timeoutError:
+		if e.err != nil {
+			return marked(e.err, size, func(err error) error { return &timeoutError{limit: e.limit, err: err} })
+		}
 	case *observable.PanicError:
 	case interface{ Unwrap() error }:
 		if inner := e.Unwrap(); inner != nil {
@@ -69,7 +77,9 @@ func marked(err error, size int, mark func(error) error) (_ BatchError, ok bool)
 	named, ok := namedIn(err, size)
 	named = maps.Clone(named)
 	for i, err := range named {
-		named[i] = mark(err)
+		if err != nil {
+			named[i] = mark(err)
+		}
 	}
 	return named, ok
 }

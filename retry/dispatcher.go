@@ -42,9 +42,9 @@ type dispatcher[T, R any] struct {
 
 // keyLine holds the items behind the one of their key that is under way.
 type keyLine[T, R any] struct {
-	key        string
-	waiting    fifo.List[*item[T, R]]
-	handedBack bool // so every later item must be too
+	key       string
+	waiting   fifo.List[*item[T, R]]
+	abandoned bool // a stop has left one of its items unfinished, and so all later ones
 }
 
 // station is a line of items for a limited number of goroutines, besides the workers.
@@ -140,6 +140,11 @@ func (d *dispatcher[T, R]) dispatchSoon() {
 // offerWorker asks an item's guards only now, so that their turns and probes are not
 // spent on work that could not start.
 func (d *dispatcher[T, R]) offerWorker(l *line[T, R], it *item[T, R]) {
+	if d.stopping && it.series.failed && it.canLeave() && sched.Now() > d.stopBy {
+		l.remove(it)
+		it.rest(step{do: wait}) // The time for retries is over.
+		return
+	}
 	st := it.series.admit(d.ctx)
 	if st.inTurn {
 		l.block(it)
@@ -176,7 +181,7 @@ func (d *dispatcher[T, R]) takeOneMore() {
 // passOn gives a key to the next item in its line, or forgets it.
 func (d *dispatcher[T, R]) passOn(key *keyLine[T, R]) {
 	switch {
-	case key == nil || key.handedBack:
+	case key == nil || key.abandoned:
 	case key.waiting.Empty():
 		delete(d.keys, key.key)
 	default:
@@ -259,7 +264,7 @@ func (d *dispatcher[T, R]) abort(err error) {
 }
 
 // Runnable implements intake.Borrower.
-func (d *dispatcher[T, R]) Runnable() int { return d.lines.items }
+func (d *dispatcher[T, R]) Runnable() int { return d.lines.items - d.lines.heldApart }
 
 // SetFull implements intake.Borrower.
 func (d *dispatcher[T, R]) SetFull(full bool) {

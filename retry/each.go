@@ -38,7 +38,8 @@ type EachOptions[T any] struct {
 	// Retries are seen through for ParkAfter at most. An item whose wait would end later
 	// is parked; if it cannot be, a consumer hands it back, and Each waits. An item that
 	// waits for a breaker or for evidence is parked too; if it cannot be, a consumer hands
-	// it back, and Each gives it a Result with [ErrOpen] and no dead letter.
+	// it back, and Each gives it a Result with [ErrOpen] and no dead letter. The items of its
+	// key that are behind it go the same way.
 	Stop <-chan struct{}
 	// Size, if set, returns an item's bytes. The consumers default to the length of
 	// the payload.
@@ -59,6 +60,7 @@ type EachOptions[T any] struct {
 	//
 	// An open breaker parks nothing before Stop, unless it came from PolicyFor. Then it
 	// parks what it has held for ParkAfter, so that one tenant cannot fill MaxPending.
+	// A limiter from PolicyFor likewise parks the items that it must hold for that long.
 	Parking Parking[T]
 	// ParkAfter is the shortest wait that is parked; 0 means 30 s.
 	ParkAfter time.Duration
@@ -76,7 +78,7 @@ type Result[T, R any] struct {
 	Input    T
 	Value    R
 	Err      error // nil if an attempt succeeded
-	Attempts int   // with those before parking, but not the batches that failed as a whole
+	Attempts int   // with Progress.Attempts, but without the batches that failed as a whole
 }
 
 // Each calls handle for every value of src, and retries each one separately. An

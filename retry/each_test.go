@@ -300,3 +300,35 @@ func TestBytesPauseTheSource(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryDoesNotQueueBehindOtherTenants(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var order []int
+		opts := options{PolicyFor: func(int) retry.Policy { return every(ms, 1).WithLimiter(retry.NewLimiter(retry.LimiterOptions{})) }}
+		_, err := retry.Each(observable.Range(0, 500), retry.Policy{}, opts, func(_ context.Context, v int) (int, error) {
+			order = append(order, v)
+			time.Sleep(100 * ms)
+			return 0, map[int]error{0: errFlaky}[v]
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Contains(t, order[1:4], 0)
+	})
+}
+
+func TestStopLetsNoItemPassOneThatItLeavesUnfinished(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		stop := make(chan struct{})
+		time.AfterFunc(time.Minute, func() { close(stop) })
+		p := every(s, 1).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+		results, err := retry.Each(observable.Just(1, 3, 5), p, options{Key: parity, Stop: stop}, func(_ context.Context, v int) (int, error) {
+			assert.Equal(t, 1, v)
+			return 0, errFlaky
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		require.Len(t, results, 3)
+		for i, r := range results {
+			assert.Equal(t, 2*i+1, r.Input)
+			assert.ErrorIs(t, r.Err, retry.ErrOpen)
+		}
+	})
+}

@@ -64,7 +64,8 @@ type admission struct {
 	refusal error         // the Reason for which the work gives up
 	hold    time.Duration // how long to wait at most before asking again
 	refund  int           // earlier failures that turn out to use up no retry
-	since   time.Duration // these four are as in step
+	since   time.Duration // these are as in step
+	least   time.Duration
 	probe   bool
 	outage  bool
 	inTurn  bool

@@ -95,7 +95,7 @@ func (h *hedge[T]) run(ctx context.Context, ps *passes) {
 		h.finish(value, o)
 	}()
 	value, err := h.task(ctx)
-	switch _, partly := errors.AsType[BatchError](err); {
+	switch _, partly := errors.AsType[*partial](err); {
 	case err == nil || partly:
 		o = outcome{err: err, final: true}
 	case h.ctx.Err() != nil && echoesTimeout(err):

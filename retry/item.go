@@ -84,6 +84,9 @@ func (it *item[T, R]) arrive() {
 	if d.Monitor != nil {
 		it.more().tally = d.Monitor.add()
 	}
+	if d.batchSize > 1 {
+		it.startBatchWait()
+	}
 	var progress Progress
 	err := contain(func() { progress = it.inspect() })
 	if err == nil && d.lender != nil {
@@ -141,8 +144,8 @@ func (it *item[T, R]) takeKey() {
 		it.key = &keyLine[T, R]{key: key}
 		d.keys[key] = it.key
 		it.queue()
-	case taken.handedBack:
-		it.leave()
+	case taken.abandoned:
+		it.abandon()
 	default:
 		taken.waiting.Push(&it.place)
 	}
@@ -156,7 +159,12 @@ func (it *item[T, R]) queueIn(queue int, rushed bool) {
 	d := it.dispatcher
 	l := d.lines.of(it.series.rules)
 	if d.batchSize > 1 {
-		it.more().startBy = sched.Now() + min(cmp.Or(d.maxWait, forever/2), forever/2)
+		if queue != freshQueue {
+			it.startBatchWait()
+		}
+		// It may have spent its wait behind its key, or have no time for one.
+		left := it.extras.startBy - sched.Now()
+		rushed = rushed || left <= 0 || left >= it.series.timeLeft()
 	}
 	switch x := it.extras; {
 	case x != nil && x.half != nil:
@@ -168,6 +176,10 @@ func (it *item[T, R]) queueIn(queue int, rushed bool) {
 		l.rushed = l.rushed || rushed
 	}
 	it.limitQueuing()
+}
+
+func (it *item[T, R]) startBatchWait() {
+	it.more().startBy = sched.Now() + min(cmp.Or(it.dispatcher.maxWait, forever/2), forever/2)
 }
 
 // limitQueuing has the item give up if it is still in line at WithMaxElapsed.

@@ -158,7 +158,7 @@ func (t *turn) admit(r request) admission {
 	if first {
 		l.callNext()
 	}
-	return admission{hold: forever, inTurn: true}
+	return admission{hold: forever, inTurn: true, least: l.waitBehind(0, now)}
 }
 
 func (t *turn) lineUp(r request) {

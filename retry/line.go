@@ -16,15 +16,19 @@ type lines[T, R any] struct {
 	others     map[[guardKinds]guard]*line[T, R]
 	ready      fifo.List[*line[T, R]] // they may have something to start, and take turns
 	filling    fifo.List[*line[T, R]] // they wait for a batch to fill
+	retrying   fifo.List[*line[T, R]] // they have retries, which get every other worker
+	retryNext  bool
 	items      int
+	heldApart  int // the items in blocked lines other than the usual one
 }
 
 // line is the items that have the same guards.
 type line[T, R any] struct {
-	owner  *lines[T, R]
-	guards [guardKinds]guard
-	place  fifo.Link[*line[T, R]]
-	timer  *engine.Timer // for a batch's maxWait
+	owner         *lines[T, R]
+	guards        [guardKinds]guard
+	place         fifo.Link[*line[T, R]]
+	amongRetrying fifo.Link[*line[T, R]]
+	timer         *engine.Timer // for a batch's maxWait
 
 	head    *item[T, R] // it has asked the guards, and was told to wait its turn
 	blocked bool        // and it is still waiting
@@ -46,7 +50,7 @@ const (
 func (ls *lines[T, R]) init(d *dispatcher[T, R]) {
 	ls.dispatcher = d
 	ls.usual = line[T, R]{owner: ls, guards: d.rules.guards}
-	ls.usual.place.Value = &ls.usual
+	ls.usual.place.Value, ls.usual.amongRetrying.Value = &ls.usual, &ls.usual
 }
 
 // of returns the line for items with the given rules.
@@ -60,13 +64,16 @@ func (ls *lines[T, R]) of(r *rules) *line[T, R] {
 			ls.others = map[[guardKinds]guard]*line[T, R]{}
 		}
 		l = &line[T, R]{owner: ls, guards: r.guards}
-		l.place.Value, ls.others[r.guards] = l, l
+		l.place.Value, l.amongRetrying.Value, ls.others[r.guards] = l, l, l
 	}
 	return l
 }
 
 // next returns an item that may be offered a worker, or nil.
 func (ls *lines[T, R]) next() (*line[T, R], *item[T, R]) {
+	if !ls.retrying.Empty() {
+		ls.favourRetry()
+	}
 	for !ls.ready.Empty() {
 		l := ls.ready.Pop()
 		if l.blocked {
@@ -78,6 +85,25 @@ func (ls *lines[T, R]) next() (*line[T, R], *item[T, R]) {
 		}
 	}
 	return nil, nil
+}
+
+// favourRetry moves a line with a retry to the front, every other time. Within one line,
+// the queues see to that.
+func (ls *lines[T, R]) favourRetry() {
+	ls.retryNext = !ls.retryNext
+	for ls.retryNext && !ls.retrying.Empty() {
+		l := ls.retrying.Pop()
+		if l.queues[retryQueue].Empty() && l.queues[aloneQueue].Empty() {
+			continue
+		}
+		ls.retrying.Push(&l.amongRetrying)
+		if l.place.In(&ls.ready) && ls.ready.Front() != l {
+			l.place.Remove()
+			ls.ready.PushFront(&l.place)
+			l.turn = freshQueue
+		}
+		return
+	}
 }
 
 func (ls *lines[T, R]) ripenAll() {
@@ -100,6 +126,9 @@ func (l *line[T, R]) push(it *item[T, R], queue int) {
 	if it.shares {
 		l.company++
 	}
+	if queue != freshQueue && !l.amongRetrying.Linked() {
+		l.owner.retrying.Push(&l.amongRetrying)
+	}
 	l.count(+1)
 	l.stir()
 }
@@ -121,10 +150,14 @@ func (l *line[T, R]) pushHalf(it *item[T, R], h *half[T, R]) {
 func (l *line[T, R]) count(change int) {
 	l.items += change
 	l.owner.items += change
+	if l.blocked && l != &l.owner.usual {
+		l.owner.heldApart += change
+	}
 	if l.items > 0 {
 		return
 	}
 	l.place.Remove()
+	l.amongRetrying.Remove()
 	if l.timer != nil {
 		l.timer.Stop()
 	}
@@ -199,12 +232,24 @@ func (l *line[T, R]) block(it *item[T, R]) {
 	if l.head != it {
 		l.detach(it)
 	}
-	l.head, l.blocked = it, true
+	l.head = it
+	l.setBlocked(true)
 }
 
 func (l *line[T, R]) unblock() {
-	l.blocked = false
+	l.setBlocked(false)
 	l.stir()
+}
+
+func (l *line[T, R]) setBlocked(blocked bool) {
+	switch {
+	case l.blocked == blocked || l == &l.owner.usual:
+	case blocked:
+		l.owner.heldApart += l.items
+	default:
+		l.owner.heldApart -= l.items
+	}
+	l.blocked = blocked
 }
 
 func (l *line[T, R]) remove(it *item[T, R]) {

@@ -26,7 +26,7 @@ type Snapshot struct {
 	Queued, Running, Waiting int
 	// The totals so far. Retries counts the attempts at items that had failed before.
 	Succeeded, GaveUp, Retries, Parked int64
-	// Oldest is the time since the oldest pending item was accepted.
+	// Oldest is the time since the oldest of those items was accepted.
 	Oldest time.Duration
 	// SourceErr is why the broker cannot be read or written just now, or why an item
 	// that should have been parked is waiting in the process. It is nil when all is well.

@@ -20,7 +20,8 @@ type Progress struct {
 // packages each have one, called ParkIn.
 type Parking[T any] interface {
 	// Park returns nil once the item is stored, to come back through the source when it
-	// is due. One that comes back early still does not run before then.
+	// is due. One that comes back early still does not run before then: Each holds
+	// it, and a consumer parks it again if ParkAfter or more of its wait is left.
 	Park(ctx context.Context, item T, p Progress) error
 	// Progress returns what was stored with the item, or the zero Progress for a fresh one.
 	Progress(item T) Progress
@@ -74,6 +75,8 @@ func (it *item[T, R]) park(now time.Duration) {
 	var delay time.Duration
 	if x.step.do == wait {
 		delay = max(x.until-now, 0)
+	} else if x.step.inTurn {
+		delay = x.step.least
 	} else if !d.stopping {
 		// The longer an outage has lasted, the less often its items come back to look.
 		delay = max(d.ParkAfter, min((now-x.step.since)/4, maxOutageParking))

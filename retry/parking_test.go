@@ -175,3 +175,52 @@ func TestDeadTenantDoesNotHoldUpTheOthers(t *testing.T) {
 		}
 	})
 }
+
+func TestTenantsLimiterParksWhatALongHintHolds(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		store, throttled := newDepot(h), every(s, 1).WithLimiter(retry.NewLimiter(retry.LimiterOptions{}))
+		for v := range 100 {
+			store.send(v, time.Duration(v)*s)
+		}
+		opts := options{MaxPending: 4, PolicyFor: func(v int) retry.Policy { return []retry.Policy{throttled, {}}[v%2] }}
+		rec := testutil.Record(h, store.each(retry.Policy{}, opts, func(_ context.Context, v int) (int, error) {
+			if h.Elapsed() == 0 {
+				return 0, retry.After(errFlaky, time.Hour)
+			}
+			return v, nil
+		}))
+		h.Advance(100 * s)
+		assert.Len(t, rec.Events(), 50)
+		h.Advance(2 * time.Hour)
+		assert.Len(t, rec.Events(), 100)
+	})
+}
+
+func TestStopParksRetriesThatHaveNotHadAWorkerInTime(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		store, stop := newDepot(h), make(chan struct{})
+		time.AfterFunc(s/2, func() { close(stop) })
+		results, err := retry.Each(observable.Range(0, 100), every(s, 1), options{Stop: stop, Parking: store}, func(ctx context.Context, _ int) (int, error) {
+			if retry.AttemptFrom(ctx).Number == 1 {
+				return 0, errFlaky
+			}
+			return after(10*s, succeed)(ctx)
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, [3]int{31, 3, 97}, [3]int{int(h.Elapsed() / s), len(results), store.parked})
+	})
+}
+
+func TestHalvesAreParkedOnceAndThenSplit(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		store := newDepot(h)
+		store.send(0, 0)
+		store.send(1, 0)
+		rec := testutil.Record(h, retry.EachBatch(observable.FromChan(store.inbox), retry.Policy{}, options{Parking: store}, 2, s, func(_ context.Context, batch []int) error {
+			return map[int]error{2: retry.After(errFlaky, time.Hour)}[len(batch)]
+		}))
+		h.Advance(3 * time.Hour)
+		assert.Equal(t, 2, store.parked)
+		assert.Len(t, rec.Events(), 2)
+	})
+}

@@ -188,7 +188,7 @@ func (p Policy) WithHedge(after time.Duration, extra int) Policy {
 // OnAttempt adds a function that runs as each attempt starts, and should be quick. The
 // attempt, with all its hedged copies, runs under the context that f returns. The
 // function that f returns, unless it is nil, is called exactly once with the attempt's
-// outcome, however the attempt ends. If a stream's consumer leaves, that is a success
+// outcome, however the attempt ends. If a stream is left or drained, that is a success
 // once the attempt has given a value, and [context.Canceled] before.
 func (p Policy) OnAttempt(f func(context.Context, Attempt) (context.Context, func(error))) Policy {
 	check.NotNil("Policy.OnAttempt", "f", f != nil)

@@ -65,19 +65,25 @@ func (it *item[T, R]) leaveAt(now time.Duration) time.Duration {
 	switch {
 	case d.stopping && x.step.outage:
 		return now
-	case d.stopping && (d.lender != nil || d.Parking != nil && !x.lastTry):
+	case d.stopping && it.canLeave():
 		if waits && x.until > d.stopBy {
 			return now
 		} else if !waits {
 			return d.stopBy
 		}
 	case d.stopping || d.Parking == nil:
-	case waits && !x.step.outage && x.half == nil && !x.parkFailed:
+	case x.half != nil && x.wasParked:
+		// Parking dissolves a half. Done every time, it would never find the bad item.
+	case x.step.inTurn:
+		if x.step.least >= d.ParkAfter && !x.parkFailed && it.hasOwn(limiterPlace) {
+			return now
+		}
+	case waits && !x.step.outage && !x.parkFailed:
 		// A broker may send an item back early, to be parked for the rest of its wait.
 		if x.step.delay >= d.ParkAfter && (!x.early || d.lender != nil) {
 			return now
 		}
-	case !waits && x.step.outage && it.series.rules.guards[breakerPlace] != d.rules.guards[breakerPlace]:
+	case !waits && x.step.outage && it.hasOwn(breakerPlace):
 		// The time behind its key, or in parking, counts as held.
 		held := x.step.since
 		if !x.wasParked {
@@ -91,32 +97,46 @@ func (it *item[T, R]) leaveAt(now time.Duration) time.Duration {
 	return never
 }
 
+// canLeave reports whether a stop has somewhere to put the item.
+func (it *item[T, R]) canLeave() bool {
+	d := it.dispatcher
+	return d.lender != nil || d.Parking != nil && !it.more().lastTry
+}
+
+// hasOwn reports whether the guard in that place came from PolicyFor. What it holds up
+// is then one tenant, and not all of the source.
+func (it *item[T, R]) hasOwn(place int) bool {
+	return it.series.rules.guards[place] != it.dispatcher.rules.guards[place]
+}
+
 // sendAway ends a rest that is not to be seen through in this process.
 func (it *item[T, R]) sendAway(now time.Duration) {
 	d, x := it.dispatcher, it.extras
 	it.leaveLines()
 	it.series.passes.withdraw()
-	switch {
-	case d.Parking != nil && !x.lastTry:
+	if d.Parking != nil && !x.lastTry {
 		it.park(now)
-	case d.lender != nil:
-		it.handBack()
-	default:
-		x.spared = true
-		it.follow(it.series.refuse(ErrOpen))
+		return
+	}
+	// The items of its key go the same way, or they would pass it.
+	key := it.key
+	if key != nil {
+		key.abandoned = true
+	}
+	it.abandon()
+	for key != nil && !key.waiting.Empty() {
+		key.waiting.Pop().abandon()
 	}
 }
 
-// handBack leaves the item to its broker, with those of its key behind it.
-func (it *item[T, R]) handBack() {
-	key := it.key
-	if key != nil {
-		key.handedBack = true
+// abandon leaves an unfinished item to its broker, or else to whoever gets its Result.
+func (it *item[T, R]) abandon() {
+	if it.dispatcher.lender != nil {
+		it.leave()
+		return
 	}
-	it.leave()
-	for key != nil && !key.waiting.Empty() {
-		key.waiting.Pop().leave()
-	}
+	it.more().spared = true
+	it.follow(it.series.refuse(ErrOpen))
 }
 
 // wake implements waker.

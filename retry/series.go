@@ -50,6 +50,7 @@ type step struct {
 	outage bool          // for wait and hold: the cause is a service that may be down
 	inTurn bool          // for hold: other work under the same guards has to wait too
 	delay  time.Duration // how long to wait, or at most to hold
+	least  time.Duration // for hold: how long it is sure to last
 	since  time.Duration // when the hooks became due, or the outage began
 	err    error         // the final error, if there is to be no other attempt
 }
@@ -96,7 +97,7 @@ func (s *series) ask(ctx context.Context, r request) step {
 		return s.refuse(ErrExhausted)
 	}
 	s.delayed = true
-	return step{do: hold, delay: min(a.hold, left), outage: a.outage, inTurn: a.inTurn, since: a.since}
+	return step{do: hold, delay: min(a.hold, left), outage: a.outage, inTurn: a.inTurn, least: a.least, since: a.since}
 }
 
 // begin starts the attempt that was admitted, and returns its context.

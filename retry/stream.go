@@ -200,7 +200,11 @@ func (r *stream[T]) Ended(err, late error) {
 	} else if err == nil && r.series.rules.retryOnComplete && !drained {
 		err = ErrCompleted
 	}
-	r.attemptOver(err)
+	if err == nil && !r.flowing && r.scope.Drains(engine.Finite) {
+		r.attemptOver(context.Canceled)
+	} else {
+		r.attemptOver(err)
+	}
 	if err == nil && drained {
 		r.end(nil) // That is no sign of the service's health.
 	} else {

@@ -33,6 +33,17 @@ func (l *List[T]) Push(k *Link[T]) {
 	l.back = k
 }
 
+// PushFront adds k, which must be in no list, at the front.
+func (l *List[T]) PushFront(k *Link[T]) {
+	k.list, k.next = l, l.front
+	if l.front == nil {
+		l.back = k
+	} else {
+		l.front.prev = k
+	}
+	l.front = k
+}
+
 // Pop removes and returns the oldest member. The list must not be empty.
 func (l *List[T]) Pop() T {
 	k := l.front

@@ -29,7 +29,7 @@ type Lender[T any] interface {
 
 // Borrower is Each, as its Lender sees it. Call its methods on the queue.
 type Borrower interface {
-	// Runnable counts the items that wait only for a worker.
+	// Runnable counts the items that wait only for a worker, or for a limiter that all share.
 	Runnable() int
 	// SetFull says whether the lender is at a limit, so that no more items will come
 	// until some have finished. A batch then starts without waiting to fill.

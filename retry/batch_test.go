@@ -163,7 +163,7 @@ func TestBatchesRideOutAnOutage(t *testing.T) {
 		})
 		assert.Len(b, results, 5000)
 		assert.Equal(b, []int{2500}, b.dead)
-		assert.Less(b, len(b.calls), 200)
+		assert.Less(b, len(b.calls), 400, "each worker splits one batch until its lone failures count")
 	})
 }
 

@@ -120,3 +120,16 @@ func TestDeadTenantHoldsUpNoOther(t *testing.T) {
 		assert.Empty(t, b.DeadLetters())
 	})
 }
+
+func TestSlowTenantDoesNotStopIntake(t *testing.T) {
+	onBothKinds(t, func(t *testing.T, h *testutil.Harness, b *broker) {
+		b.Publish("tenant0", numbers(100)...)
+		b.Publish("tenant1", "other")
+		opts := options{Workers: 4, Key: func(m message) string { return m.Value }, PolicyFor: perTenant(2, func() retry.Policy {
+			return hourly.WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 1}))
+		})}
+		_, results := subscribe(h.Context(), consumer.Consume(b.Source(), hourly, opts, succeed))
+		h.Advance(500 * time.Millisecond)
+		assert.Len(t, results.all(), 2)
+	})
+}

@@ -37,6 +37,7 @@ import (
 // it is decompressed, and sets FetchMaxWait to 250 ms, which is how long a paused
 // partition may take to resume.
 func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], handle func(context.Context, *kgo.Record) (R, error)) observable.Observable[retry.Result[*kgo.Record, R]] {
+	must(handle != nil, "Consume", "handle is nil")
 	src, opts := adapt(client, opts)
 	return consumer.Consume(src, p, opts, handle)
 }
@@ -45,6 +46,7 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 // has at most one record of each key, so Key defaults to the record's own, and records
 // without one have no order.
 func ConsumeBatch(client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], size int, maxWait time.Duration, handle func(context.Context, []*kgo.Record) error) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
+	must(handle != nil, "ConsumeBatch", "handle is nil")
 	src, opts := adapt(client, opts)
 	return consumer.ConsumeBatch(src, p, opts, size, maxWait, handle)
 }

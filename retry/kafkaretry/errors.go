@@ -24,6 +24,9 @@ const (
 
 const doubtLimit = 10 * time.Second
 
+// errDeleted tells a topic that has gone from one that is yet to be created.
+var errDeleted = errors.New("the topic seems to have been deleted")
+
 var severities = map[severity][]error{
 	refused: {
 		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
@@ -33,7 +36,7 @@ var severities = map[severity][]error{
 		kerr.InvalidTopicException, kerr.InvalidConfig, kerr.PolicyViolation, kerr.InvalidRecord,
 		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.CorruptMessage, kerr.OffsetOutOfRange,
 	},
-	doubtful: {kerr.UnknownTopicID, kerr.InconsistentTopicID},
+	doubtful: {errDeleted, kerr.UnknownTopicID, kerr.InconsistentTopicID},
 	passing: {
 		kerr.RebalanceInProgress, kerr.IllegalGeneration, kerr.UnknownMemberID, kerr.StaleMemberEpoch, kerr.FencedMemberEpoch,
 		kerr.FencedLeaderEpoch, kerr.BrokerNotAvailable, context.DeadlineExceeded, context.Canceled,

@@ -144,15 +144,28 @@ func TestSecondMemberWithOneInstanceIDEndsOne(t *testing.T) {
 	assert.ErrorIs(t, endOf(t, c.consume(quickly, options{}, succeed, static...)), kerr.UnreleasedInstanceID)
 }
 
-func TestRecreatedTopicEndsTheStream(t *testing.T) {
+func TestDeletedTopicEndsTheStream(t *testing.T) {
 	slow(t)
-	c := newFake(t, 1)
-	c.produce(0, 1)
-	err := endOf(t, c.consume(quickly, options{}, func(context.Context, *kgo.Record) (int, error) {
-		assert.NoError(t, errors.Join(c.fake.DeleteTopic(c.in), c.fake.CreateTopic(c.in, 1, nil)))
-		return 0, nil
-	}))
-	assert.ErrorIs(t, err, kerr.UnknownTopicID)
+	for name, recreated := range map[string]bool{"for good": false, "and recreated": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			eachProtocol(t, func(t *testing.T, protocol kgo.Opt) {
+				c := newCluster(t, 1)
+				c.produce(0, 1)
+				err := endOf(t, c.consume(quickly, options{}, func(context.Context, *kgo.Record) (int, error) {
+					req := &kmsg.DeleteTopicsRequest{TimeoutMillis: 30_000, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &c.in}}}
+					_, err := req.RequestWith(t.Context(), c.producer)
+					assert.NoError(t, err)
+					if recreated {
+						assert.NoError(t, c.admin.CreateTopic(t.Context(), c.in, 1, nil))
+					}
+					return 0, nil
+				}, protocol, kgo.MetadataMinAge(5*time.Second))) // The client's default.
+				assert.ErrorContains(t, err, "UNKNOWN_TOPIC")
+				assert.LessOrEqual(t, c.committed(0), int64(0), "the old topic's position must not skip the new one's records")
+			})
+		})
+	}
 }
 
 func TestTopicThatIsMissingIsWaitedFor(t *testing.T) {

@@ -44,11 +44,12 @@ type member struct {
 
 	mu       sync.Mutex
 	assigned map[partitionID]*assignment
+	topics   map[string]bool // of all that were ever assigned
 }
 
 func newMember(core *consumer.Member[*kgo.Record], fail func(error)) *member {
 	return &member{
-		core: core, health: newHealth(fail), assigned: map[partitionID]*assignment{},
+		core: core, health: newHealth(fail), assigned: map[partitionID]*assignment{}, topics: map[string]bool{},
 		connected: make(chan struct{}), commitNow: make(chan struct{}, 1),
 	}
 }
@@ -101,9 +102,13 @@ func (m *member) judge(id partitionID, err error) {
 		m.rewind(id, consumer.Position{Offset: loss.ResetTo, Epoch: loss.ResetToEpoch})
 		return
 	}
+	missing := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
 	switch {
-	case errors.Is(err, kerr.UnknownTopicID) && option[bool](m.client, kgo.ConsumeRegex):
+	case missing && option[bool](m.client, kgo.ConsumeRegex):
 		// The client drops a deleted topic that only a pattern asked for.
+	case missing && m.hasOwned(id.topic):
+		m.health.note(id.fetching(), fmt.Errorf("%w: %w", errDeleted, err))
+		m.client.ForceMetadataRefresh() // KIP-848 takes the partitions away, and then no fetch would ask again.
 	case isUnknown(err):
 		// The client itself cannot go on, as at a batch that it cannot decode. It may not say so again.
 		m.health.fail(fmt.Errorf("kafkaretry: %s: %w", id.fetching(), err))
@@ -130,9 +135,16 @@ func (m *member) assign(id partitionID) *assignment {
 	defer m.mu.Unlock()
 	if m.assigned[id] == nil {
 		m.lostWork.Store(false)
+		m.topics[id.topic] = true
 		m.assigned[id] = newAssignment(m.core, m.client, id)
 	}
 	return m.assigned[id]
+}
+
+func (m *member) hasOwned(topic string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.topics[topic]
 }
 
 func (m *member) all() []*assignment {
@@ -146,16 +158,18 @@ func (m *member) owned(set map[string][]int32) []*assignment {
 }
 
 func (m *member) onRevoked(ctx context.Context, _ *kgo.Client, set map[string][]int32) {
-	gone := m.halt(ctx, set)
+	gone := m.owned(set)
+	m.halt(ctx, gone)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	_ = m.insist(ctx, func() []*assignment { return m.owned(set) }) // If it fails, the next owner repeats some records.
 	m.forget(gone)
 }
 
-// onLost commits nothing: the partitions may have a new owner already.
-func (m *member) onLost(ctx context.Context, _ *kgo.Client, set map[string][]int32) {
-	gone := m.halt(ctx, set)
+// onLost is the loss of every partition. It commits nothing: they may have new owners.
+func (m *member) onLost(ctx context.Context, _ *kgo.Client, _ map[string][]int32) {
+	gone := m.all()
+	m.halt(ctx, gone)
 	for _, a := range gone {
 		if _, _, behind := a.uncommitted(); behind {
 			m.lostWork.Store(true)
@@ -166,10 +180,9 @@ func (m *member) onLost(ctx context.Context, _ *kgo.Client, set map[string][]int
 
 // halt cancels the work on some partitions. It waits for their handlers for as long
 // as the group will wait for this member.
-func (m *member) halt(ctx context.Context, set map[string][]int32) []*assignment {
-	gone := m.owned(set)
+func (m *member) halt(ctx context.Context, gone []*assignment) {
 	if len(gone) == 0 {
-		return nil
+		return
 	}
 	partitions := make([]*consumer.Partition[*kgo.Record], len(gone))
 	for i, a := range gone {
@@ -179,7 +192,6 @@ func (m *member) halt(ctx context.Context, set map[string][]int32) []*assignment
 	ctx, cancel := context.WithTimeout(ctx, option[time.Duration](m.client, kgo.RebalanceTimeout)*3/4)
 	defer cancel()
 	_ = m.core.Revoke(ctx, partitions...) // A handler that outlasts the wait has its record repeated.
-	return gone
 }
 
 func (m *member) forget(gone []*assignment) {

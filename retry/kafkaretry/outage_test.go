@@ -2,10 +2,12 @@ package kafkaretry_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -148,4 +150,20 @@ func TestPartitionThatCannotBeFetchedIsReported(t *testing.T) {
 	c.reportsTrouble("KAFKA_STORAGE_ERROR",
 		func() { fault, _ = refusal{kmsg.Fetch, kerr.KafkaStorageError}.start(c, -1) },
 		func() { fault.Remove() })
+}
+
+func TestDeadLetterThatIsNotConfirmedIsReported(t *testing.T) {
+	slow(t)
+	c := newFake(t, 1)
+	c.produce(0, 1)
+	fault, _ := refusal{kmsg.Produce, kerr.NotEnoughReplicas}.start(c, -1)
+	opts := c.toDead()
+	opts.Monitor = new(retry.Monitor)
+	c.join(retry.Policy{}, opts, fail)
+	brokertest.Await(t, "the report", func() bool {
+		return strings.Contains(fmt.Sprint(opts.Monitor.Snapshot().SourceErr), "producing to "+c.dead)
+	})
+	fault.Remove()
+	c.awaitCommit(0, 1)
+	brokertest.Await(t, "the all-clear", func() bool { return opts.Monitor.Snapshot().SourceErr == nil })
 }

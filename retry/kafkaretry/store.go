@@ -3,11 +3,15 @@ package kafkaretry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/retry/consumer"
 )
 
 // largestBatch leaves the size limit to the broker. It is just under the client's
@@ -89,12 +93,17 @@ func produce(ctx context.Context, client *kgo.Client, r *kgo.Record) error {
 // produceOnce keeps ctx from the client, where its end would fail every record that
 // is buffered for the partition. Produce would then wait for room for ever.
 func produceOnce(ctx context.Context, client *kgo.Client, r kgo.Record) error {
-	confirmed := make(chan error, 1)
+	activity, confirmed := "producing to "+r.Topic, make(chan error, 1)
 	client.TryProduce(context.WithoutCancel(ctx), &r, func(_ *kgo.Record, err error) { confirmed <- err })
-	select {
-	case err := <-confirmed:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
+	defer consumer.Report(ctx, activity, nil)
+	for overdue := time.Tick(stepTimeout); ; {
+		select {
+		case err := <-confirmed:
+			return err
+		case <-overdue:
+			consumer.Report(ctx, activity, fmt.Errorf("kafkaretry: %s: no confirmation for over %v", activity, stepTimeout))
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }

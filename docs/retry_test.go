@@ -80,13 +80,16 @@ func Example_batches() {
 			return err
 		})
 
-	for r := range results.All(context.Background()) {
+	all, err := results.ToSlice(context.Background())
+	for _, r := range all {
 		fmt.Printf("%q %v\n", r.Input, r.Err)
 	}
+	fmt.Println(err)
 	// Output:
 	// "a" <nil>
 	// "c" <nil>
 	// "" retries exhausted after 1 attempt: unexpected EOF
+	// <nil>
 }
 
 func Example_shutdown() {

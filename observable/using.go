@@ -50,10 +50,10 @@ func (l *loan[R, T]) open(open func(context.Context) (R, error)) {
 			l.ctx.Cancel()
 		}
 	})
-	s.Always(func(context.Context) (err error) {
+	s.Go(func(context.Context) (err error) {
 		l.resource, err = open(&l.ctx)
 		return err
-	}, l.opened)
+	}, l.opened).EvenIfStopped()
 }
 
 func (l *loan[R, T]) opened(err error) {

@@ -25,13 +25,16 @@ func ExampleEachBatch() {
 		return nil
 	}
 	results := retry.EachBatch(observable.Just("a", "", "c"), retry.MaxRetries(3), retry.EachOptions[string]{}, 100, time.Second, insert)
-	for r := range results.All(context.Background()) {
+	all, err := results.ToSlice(context.Background())
+	for _, r := range all {
 		fmt.Printf("%q %v\n", r.Input, r.Err)
 	}
+	fmt.Println(err)
 	// Output:
 	// "a" <nil>
 	// "c" <nil>
 	// "" the row is empty
+	// <nil>
 }
 
 // bulk runs EachBatch, and notes its calls and dead letters.

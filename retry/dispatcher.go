@@ -47,19 +47,6 @@ type keyLine[T, R any] struct {
 	abandoned bool // a stop has left one of its items unfinished, and so all later ones
 }
 
-// station is a line of items for a limited number of goroutines, besides the workers.
-type station[T, R any] struct {
-	free int
-	line fifo.List[*item[T, R]]
-}
-
-func (st *station[T, R]) serve() {
-	for st.free > 0 && !st.line.Empty() {
-		st.free--
-		st.line.Pop().startChore()
-	}
-}
-
 func newDispatcher[T, R any](p plan[T, R], s *engine.Scope, out engine.Sink[Result[T, R]]) *dispatcher[T, R] {
 	d := &dispatcher[T, R]{
 		plan: p, lender: intake.LenderOf(p.loan), watch: watch{monitor: p.Monitor, logger: p.rules.logger},

@@ -3,11 +3,8 @@ package retry
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
-	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
@@ -50,13 +47,6 @@ type extras[T, R any] struct {
 	rest
 }
 
-// chore is an item's user code other than the handler.
-type chore[T, R any] struct {
-	station *station[T, R]
-	do      func(context.Context) error
-	done    func(err error, panicked bool)
-}
-
 func (it *item[T, R]) more() *extras[T, R] {
 	if it.extras == nil {
 		it.extras = new(extras[T, R])
@@ -76,79 +66,6 @@ func (it *item[T, R]) context() context.Context {
 		return it.extras.ctx
 	}
 	return it.dispatcher.ctx
-}
-
-// arrive asks the options about the item, and sends it on its way.
-func (it *item[T, R]) arrive() {
-	d := it.dispatcher
-	if d.Monitor != nil {
-		it.more().tally = d.Monitor.add()
-	}
-	if d.batchSize > 1 {
-		it.startBatchWait()
-	}
-	var progress Progress
-	err := contain(func() { progress = it.inspect() })
-	if err == nil && d.lender != nil {
-		err = d.lender.Refuse(it.input)
-	}
-	it.scope.Own(&it.tie, it)
-	if it.scope.Stopped() {
-		return
-	}
-	if err != nil {
-		it.follow(it.series.fail(err))
-		return
-	}
-	if it.series.rules.guarded {
-		it.series.join(it.context(), it)
-	}
-	if d.Parking == nil || it.unpark(progress) {
-		it.takeKey()
-	}
-}
-
-func (it *item[T, R]) inspect() (progress Progress) {
-	d := it.dispatcher
-	if d.Size != nil {
-		it.size = max(d.Size(it.input), 0)
-		d.bytes += it.size
-	}
-	if d.PolicyFor != nil {
-		it.series.rules = d.PolicyFor(it.input).rules()
-	}
-	if d.Context != nil {
-		it.more().ctx = d.Context(d.ctx, it.input)
-		check.NotNil("retry.Each", "the context that Context returned", it.extras.ctx != nil)
-	}
-	if d.Parking != nil {
-		progress = d.Parking.Progress(it.input)
-	}
-	return progress
-}
-
-// takeKey queues the item for a worker, or behind the others of its key.
-func (it *item[T, R]) takeKey() {
-	d := it.dispatcher
-	if d.Key == nil {
-		it.queue()
-		return
-	}
-	var key string
-	if err := contain(func() { key = d.Key(it.input) }); err != nil {
-		it.follow(it.series.fail(err))
-		return
-	}
-	switch taken := d.keys[key]; {
-	case taken == nil:
-		it.key = &keyLine[T, R]{key: key}
-		d.keys[key] = it.key
-		it.queue()
-	case taken.abandoned:
-		it.abandon()
-	default:
-		taken.waiting.Push(&it.place)
-	}
 }
 
 // queue lines the item up for its first attempt here.
@@ -272,66 +189,6 @@ func (it *item[T, R]) follow(st step) {
 	default:
 		it.finish(st.err)
 	}
-}
-
-func (it *item[T, R]) withPosition(ctx context.Context) context.Context {
-	if d := it.dispatcher; d.lender != nil && it.series.rules.logger != nil {
-		return context.WithValue(ctx, positionKey{}, d.lender.Name(it.input))
-	}
-	return ctx
-}
-
-func (it *item[T, R]) deadLetter(failure error) {
-	d, last := it.dispatcher, Attempt{max(it.series.attempts, 1), cmp.Or(it.series.last, failure)}
-	it.lineUp(&d.deadLetters, func(ctx context.Context) error {
-		return d.DeadLetter(last.in(ctx), it.input, failure)
-	}, func(err error, panicked bool) {
-		switch {
-		case panicked:
-			it.scope.Panic(err)
-		case err != nil:
-			d.abort(fmt.Errorf("dead letter failed: %w (the item's error: %w)", err, contained(failure)))
-		default:
-			it.finish(failure)
-		}
-	})
-}
-
-// contained reduces a handler's panic to its text: it ended only the item, and must
-// not keep the stream from being retried.
-func contained(err error) error {
-	if isPanic(err) {
-		return errors.New(err.Error())
-	}
-	return err
-}
-
-// lineUp has do run on a goroutine of the station. done follows if the item is still wanted.
-func (it *item[T, R]) lineUp(at *station[T, R], do func(context.Context) error, done func(error, bool)) {
-	it.more().chore = chore[T, R]{at, do, done}
-	it.extras.tally.move(waitingState)
-	at.line.Push(&it.place)
-}
-
-func (it *item[T, R]) startChore() {
-	it.onGoroutine = true
-	it.scope.Start(it.context(), choreWork[T, R]{it})
-}
-
-type choreWork[T, R any] struct{ *item[T, R] }
-
-func (w choreWork[T, R]) Do(ctx context.Context) error { return w.extras.chore.do(ctx) }
-
-func (w choreWork[T, R]) Done(err error, panicked bool) {
-	c := w.extras.chore
-	w.extras.chore = chore[T, R]{}
-	c.station.free++
-	if w.returned() {
-		c.done(err, panicked)
-	} else if panicked {
-		w.scope.Panic(err)
-	}
-	w.dispatcher.dispatch()
 }
 
 // finish gives the item's Result.

@@ -17,14 +17,15 @@ type Work interface {
 
 // Task is one run of some Work.
 type Task struct {
-	ctx      Context
-	scope    *Scope
-	work     Work
-	err      error
-	ticket   uint64
-	endsWith Kind
-	returned bool
-	tie      Tie
+	ctx           Context
+	scope         *Scope
+	work          Work
+	err           error
+	ticket        uint64
+	endsWith      Kind
+	returned      bool
+	onlyWhileLive bool
+	tie           Tie
 }
 
 // Start runs w with a context derived from ctx. If s has stopped, w still runs,
@@ -41,13 +42,13 @@ func (s *Scope) Start(ctx context.Context, w Work) *Task {
 // Go starts the usual kind of Work: a panic ends the subscription, and done is
 // called only while s lasts.
 func (s *Scope) Go(do func(context.Context) error, done func(error)) *Task {
-	return s.Start(s.Context(), &funcWork{s, do, done, false})
+	t := s.Start(s.Context(), &funcWork{s, do, done})
+	t.onlyWhileLive = true
+	return t
 }
 
-// Always is Go with a done that is called even if s has stopped.
-func (s *Scope) Always(do func(context.Context) error, done func(error)) {
-	s.Start(s.Context(), &funcWork{s, do, done, true})
-}
+// EvenIfStopped has Go's done called after its scope has stopped too.
+func (t *Task) EvenIfStopped() { t.onlyWhileLive = false }
 
 // EndWithDrain has the task's context end with a later drain of that kind.
 func (t *Task) EndWithDrain(kind Kind) { t.endsWith = kind }
@@ -69,10 +70,9 @@ func (s *Scope) Panic(err error) {
 }
 
 type funcWork struct {
-	scope  *Scope
-	do     func(context.Context) error
-	done   func(error)
-	always bool
+	scope *Scope
+	do    func(context.Context) error
+	done  func(error)
 }
 
 func (w *funcWork) Do(ctx context.Context) error { return w.do(ctx) }
@@ -80,7 +80,7 @@ func (w *funcWork) Do(ctx context.Context) error { return w.do(ctx) }
 func (w *funcWork) Done(err error, panicked bool) {
 	if panicked {
 		w.scope.Panic(err)
-	} else if w.always || !w.scope.Stopped() {
+	} else {
 		w.done(err)
 	}
 }
@@ -126,5 +126,7 @@ func (t *Task) run() {
 	} else {
 		s.letGo()
 	}
-	work.Done(err, !t.returned)
+	if !t.returned || !t.onlyWhileLive || !s.Stopped() {
+		work.Done(err, !t.returned)
+	}
 }

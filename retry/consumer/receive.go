@@ -63,7 +63,7 @@ func (q *queue[M]) regulate() {
 func (q *queue[M]) call(r *receiver[M], room Room) {
 	s := q.s
 	r.call = s.feed.Child()
-	r.call.Always(func(ctx context.Context) error {
+	r.call.Go(func(ctx context.Context) error {
 		return retry.Run(s.troubles.in(ctx), patience, func(ctx context.Context) error {
 			err := r.receive(ctx, room, func(m M) {
 				s.troubles.report(r.activity, nil)
@@ -86,7 +86,7 @@ func (q *queue[M]) call(r *receiver[M], room Room) {
 			s.troubles.report(acking, nil) // No later ack may come to say so.
 		}
 		s.wake()
-	})
+	}).EvenIfStopped()
 }
 
 // horizon is how much work, in the time of its handlers, a member takes in advance.

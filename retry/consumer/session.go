@@ -105,7 +105,7 @@ func (s *session[M]) wake() {
 
 func (s *session[M]) open() {
 	var opened link[M]
-	s.feed.Always(func(ctx context.Context) (err error) {
+	s.feed.Go(func(ctx context.Context) (err error) {
 		if s.source.log != nil {
 			opened, err = openLog(s.troubles.in(ctx), s)
 		} else {
@@ -121,7 +121,7 @@ func (s *session[M]) open() {
 		default:
 			s.link.start()
 		}
-	})
+	}).EvenIfStopped()
 }
 
 // inBackground runs task until the handlers have returned. An earlier error from it

@@ -45,14 +45,13 @@ type BreakerOptions struct {
 // An item gives up only on evidence: other work must have succeeded between its first
 // failure and its last attempt.
 type Breaker struct {
-	opts BreakerOptions
-	open atomic.Bool // written under mu
+	opts  BreakerOptions
+	epoch atomic.Uint64 // counts the changes, so it is odd while open; written under mu
 	// The logger of the latest work that had one, for changes caused by work that has none.
 	logger atomic.Pointer[slog.Logger]
 
 	mu        sync.Mutex
-	epoch     uint64        // counts the changes
-	changedAt time.Duration // the last of them
+	changedAt time.Duration // when it last opened or closed
 	streak    *streak       // the failures since the last success; nil if there are none
 	starts    uint64        // numbers the attempts
 	proven    uint64        // the highest number that has succeeded
@@ -115,7 +114,13 @@ func NewBreaker(opts BreakerOptions) *Breaker {
 }
 
 // IsOpen reports whether the breaker takes the service to be down.
-func (b *Breaker) IsOpen() bool { return b.open.Load() }
+func (b *Breaker) IsOpen() bool { return b.epoch.Load()%2 == 1 }
+
+func (b *Breaker) noteLogger(logger *slog.Logger) {
+	if logger != nil && logger != b.logger.Load() {
+		b.logger.Store(logger)
+	}
+}
 
 func (b *Breaker) mayBeOutage(o outcome) bool {
 	if b.opts.IsOutage == nil || o.panicked || o.misuse {
@@ -126,8 +131,7 @@ func (b *Breaker) mayBeOutage(o outcome) bool {
 
 // set opens or closes the breaker, because of what happened to t.
 func (b *Breaker) set(open bool, t *trial, cause error) {
-	b.open.Store(open)
-	b.epoch++
+	b.epoch.Add(1)
 	b.changedAt, b.streak = sched.Now(), nil
 	b.callers, b.waiters = probing{}, probing{}
 	if open || b.openedTo == nil {
@@ -177,12 +181,22 @@ func (b *Breaker) sendProbe() {
 	}
 }
 
+// start numbers an attempt, and returns the time.
+func (b *Breaker) start(untried bool) (number uint64, now time.Duration) {
+	b.starts++
+	now = sched.Now()
+	if untried {
+		b.untriedAt = now
+	}
+	return b.starts, now
+}
+
 // prove notes that an attempt has succeeded, and wakes those for whom it is evidence.
-func (b *Breaker) prove(t *trial) {
-	if t.number <= b.proven {
+func (b *Breaker) prove(number uint64, began time.Duration) {
+	if number <= b.proven {
 		return
 	}
-	b.proven, b.provenAt = t.number, t.began
+	b.proven, b.provenAt = number, began
 	if b.unproven.Empty() {
 		return
 	}

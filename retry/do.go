@@ -19,6 +19,13 @@ func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, err
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)
 	s := series{rules: p.rules(), clock: sched.From(ctx)}
+	var first shortcut
+	if s.rules.guarded && first.applies(ctx, &s) {
+		value, ok := takeShortcut(ctx, &s, &first, task)
+		if ok {
+			return value, nil
+		}
+	}
 	var caller *sleeper
 	if s.rules.guarded {
 		caller = new(sleeper)
@@ -26,7 +33,13 @@ func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, err
 		defer s.passes.leave()
 	}
 	for {
-		value, st := advance(ctx, &s, task)
+		var value T
+		var st step
+		if first.failure != nil {
+			st = first.rejoin(ctx, &s)
+		} else {
+			value, st = advance(ctx, &s, task)
+		}
 		switch st.do {
 		case wait:
 			sched.Sleep(ctx, s.clock, st.delay)

@@ -42,9 +42,7 @@ type waiting struct {
 
 func (b *Breaker) join(v *visitor) pass {
 	t := &trial{visitor: v, breaker: b, outer: enclosing(v.ctx, b)}
-	if v.logger != nil && v.logger != b.logger.Load() {
-		b.logger.Store(v.logger)
-	}
+	b.noteLogger(v.logger)
 	if v.kind != forCall {
 		t.waiting = new(waiting)
 		t.place.Value, t.amongUntried.Value, t.amongQuits.Value = t, t, t
@@ -65,7 +63,7 @@ func (t *trial) admit(r request) (a admission) {
 	if r.failed && !t.tried {
 		t.recall(r.since)
 	}
-	t.epoch = b.epoch
+	t.epoch = b.epoch.Load()
 	switch {
 	case b.IsOpen() && t.kind == forCall:
 		a = t.askAsCaller()
@@ -189,11 +187,8 @@ func (t *trial) begin(ctx context.Context) context.Context {
 	t.attempt = &admitted{Context: ctx, by: b}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.starts++
-	t.number, t.began, t.evidence = b.starts, sched.Now(), t.failed && b.proven > t.failedAt
-	if !t.tried {
-		t.tried, b.untriedAt = true, t.began
-	}
+	t.number, t.began = b.start(!t.tried)
+	t.tried, t.evidence = true, t.failed && b.proven > t.failedAt
 	if p := t.probing(); p.probe == t {
 		p.probe = nil // From here on, a probe that hangs holds up no other.
 		p.restart(b.opts.Cooldown, t.clock, t.began)
@@ -229,7 +224,7 @@ func (t *trial) weigh(o outcome, outage bool) (excused, changed bool) {
 	b := t.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	epoch := b.epoch
+	epoch := b.epoch.Load()
 	if o.err != nil && !o.shared && !t.failed {
 		t.failed, t.failedAt = true, b.starts
 	}
@@ -243,18 +238,18 @@ func (t *trial) weigh(o outcome, outage bool) (excused, changed bool) {
 		t.giveBackProbe()
 	}
 	t.probe = false
-	return excused, b.epoch != epoch
+	return excused, b.epoch.Load() != epoch
 }
 
 func (t *trial) succeed() {
 	b := t.breaker
-	b.prove(t)
-	if t.epoch == b.epoch {
+	b.prove(t.number, t.began)
+	if t.epoch == b.epoch.Load() {
 		b.streak = nil
 		if b.IsOpen() {
 			b.set(false, t, nil)
 		}
-		t.epoch = b.epoch
+		t.epoch = b.epoch.Load()
 	}
 	t.counted, t.streak, t.inStreak = false, nil, 0 // A stream goes on.
 }
@@ -262,7 +257,7 @@ func (t *trial) succeed() {
 // fail takes a failure that may mean an outage, and reports whether it is excused.
 func (t *trial) fail(o outcome) (excused bool) {
 	b := t.breaker
-	if b.IsOpen() || t.epoch != b.epoch {
+	if b.IsOpen() || t.epoch != b.epoch.Load() {
 		return true
 	}
 	if b.streak == nil {
@@ -300,7 +295,7 @@ func (t *trial) fail(o outcome) (excused bool) {
 // giveBackProbe lets the next probe start at once, if this one has shown nothing.
 func (t *trial) giveBackProbe() {
 	b, p := t.breaker, t.probing()
-	if p.probe == t || t.probe && t.epoch == b.epoch {
+	if p.probe == t || t.probe && t.epoch == b.epoch.Load() {
 		p.probe, p.due = nil, sched.Now()
 		b.sendProbe()
 	}

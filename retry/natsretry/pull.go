@@ -69,8 +69,8 @@ func (p *puller) pull(ctx context.Context, room consumer.Room, deliver func(jets
 	}
 	wait = min(wait, cmp.Or(info.Config.MaxRequestExpires, wait))
 	opts := []jetstream.FetchOpt{jetstream.FetchMaxWait(wait)}
-	if n > 1 && info.Cluster == nil && info.Config.MaxRequestMaxBytes == 0 {
-		opts = append(opts, jetstream.FetchMaxBytes(maxBatchBytes))
+	if n > 1 && info.Cluster == nil {
+		opts = append(opts, jetstream.FetchMaxBytes(p.byteLimit()))
 	}
 	start := time.Now()
 	batch, err := p.consumer.Fetch(n, opts...)
@@ -85,7 +85,7 @@ func (p *puller) pull(ctx context.Context, room consumer.Room, deliver func(jets
 		p.wait = minPull
 	}
 	if took < maxPull/4 {
-		p.budget = min(max(p.budget, 2*bytes), maxBatchBytes)
+		p.budget = max(p.budget, 2*bytes)
 	} else if got > 0 && took > wait+clientGrace/4 {
 		p.budget = bytes / 2
 	}
@@ -95,7 +95,7 @@ func (p *puller) pull(ctx context.Context, room consumer.Room, deliver func(jets
 		return &pullError{batch.Error()}
 	case got == 0 && took >= wait+clientGrace:
 		return errNoAnswer
-	case got < n && bytes < maxBatchBytes/2 && took < wait*9/10:
+	case got < n && bytes < p.byteLimit()/2 && took < wait*9/10:
 		return errCutShort
 	}
 	return nil
@@ -105,7 +105,7 @@ func (p *puller) pull(ctx context.Context, room consumer.Room, deliver func(jets
 // can end the pull at once.
 func (p *puller) batchSize(room consumer.Room) int {
 	info := p.info.Load()
-	n := min(room.Messages, p.backlog, min(room.Bytes, p.budget)/p.size, maxBatch, cmp.Or(info.Config.MaxRequestBatch, maxBatch))
+	n := min(room.Messages, p.backlog, min(room.Bytes, p.budget, p.byteLimit())/p.size, maxBatch, cmp.Or(info.Config.MaxRequestBatch, maxBatch))
 	switch {
 	case n < 1 || p.discarded != nil:
 		return 1
@@ -113,6 +113,11 @@ func (p *puller) batchSize(room consumer.Room) int {
 		return min(n, maxClusterBatch)
 	}
 	return n
+}
+
+// byteLimit is the most that a batch may have.
+func (p *puller) byteLimit() int {
+	return min(maxBatchBytes, cmp.Or(p.config().MaxRequestMaxBytes, maxBatchBytes))
 }
 
 // read delivers a pull's messages as they come.
@@ -134,7 +139,7 @@ func (p *puller) read(ctx context.Context, batch jetstream.MessageBatch, deliver
 	if got > 0 {
 		p.size = max(largest, p.size-p.size/8)
 	}
-	if largest > maxBatchBytes/2 {
+	if largest > p.byteLimit()/4 {
 		p.discarded = nil // This is what cut the last batch short.
 	}
 	return got, bytes

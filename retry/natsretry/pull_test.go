@@ -262,3 +262,20 @@ func TestProxyThatHangsUpIsRiddenOut(t *testing.T) {
 	require.NoError(t, r.endOf(sub))
 	assert.Equal(t, 20, r.Distinct())
 }
+
+func TestMessagesAboveMaxRequestMaxBytesComeInOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour, MaxRequestMaxBytes: 2000})
+	for ; r.published < 200; r.published++ {
+		width := 1
+		if r.published%50 == 40 {
+			width = 5000
+		}
+		r.send(&nats.Msg{Subject: "in", Data: fmt.Appendf(nil, "%0*d", width, r.published)})
+	}
+	var log logbook
+	r.start(log.on(quickly), options{}, r.handle)
+	r.awaitAll()
+	assert.IsIncreasing(t, r.All())
+	assert.Zero(t, log.count("Status"))
+}

@@ -35,7 +35,10 @@ func (p *puller) receive(ctx context.Context, room consumer.Room, deliver func(j
 	}
 	p.silentPulls = 0
 	p.heard.Store(new(time.Now()))
-	consumer.Report(ctx, "read "+p.info.Load().Name, p.discarded)
+	// A large message cuts a batch short too, which only the next pull can show.
+	if !errors.Is(err, errCutShort) {
+		consumer.Report(ctx, "read "+p.info.Load().Name, p.discarded)
+	}
 	if isCrowded(err) {
 		pause(ctx, p.wait)
 	}

@@ -19,36 +19,53 @@ func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, err
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)
 	s := series{rules: p.rules(), clock: sched.From(ctx)}
+	if s.rules.guarded {
+		return doGuarded(ctx, &s, task)
+	}
+	if ctx.Err() != nil {
+		return *new(T), fault.Cause(ctx)
+	}
+	// With no guard to ask, a first attempt that succeeds needs no other step.
+	ticket := s.clock.Ticket()
+	value, err := try(Attempt{Number: 1}.in(ctx), &s, task)
+	s.clock.Rejoin(ticket)
+	if err == nil {
+		return value, nil
+	}
+	return finishCall(ctx, &s, nil, s.follow(ctx, step{do: attempt}, err), task)
+}
+
+func doGuarded[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, err error) {
 	var first shortcut
-	if s.rules.guarded && first.applies(ctx, &s) {
-		value, ok := takeShortcut(ctx, &s, &first, task)
-		if ok {
+	if first.applies(ctx, s) {
+		if value, ok := takeShortcut(ctx, s, &first, task); ok {
 			return value, nil
 		}
 	}
-	var caller *sleeper
-	if s.rules.guarded {
-		caller = new(sleeper)
-		s.join(ctx, caller)
-		defer s.passes.leave()
+	caller := new(sleeper)
+	s.join(ctx, caller)
+	defer s.passes.leave()
+	if first.failure != nil {
+		return finishCall(ctx, s, caller, first.rejoin(ctx, s), task)
 	}
-	for {
-		var value T
-		var st step
-		if first.failure != nil {
-			st = first.rejoin(ctx, &s)
-		} else {
-			value, st = advance(ctx, &s, task)
-		}
-		switch st.do {
-		case wait:
-			sched.Sleep(ctx, s.clock, st.delay)
-		case hold:
+	value, st := advance(ctx, s, task)
+	if st.do == end {
+		return value, st.err
+	}
+	return finishCall(ctx, s, caller, st, task)
+}
+
+// finishCall goes on from st, and waits on the calling goroutine.
+func finishCall[T any](ctx context.Context, s *series, caller *sleeper, st step, task func(context.Context) (T, error)) (value T, _ error) {
+	for st.do != end {
+		if st.do == hold {
 			caller.sleep(ctx, s.clock, st)
-		default:
-			return value, st.err
+		} else {
+			sched.Sleep(ctx, s.clock, st.delay)
 		}
+		value, st = advance(ctx, s, task)
 	}
+	return value, st.err
 }
 
 // Run is [Do] for a task with no value.

@@ -52,8 +52,7 @@ func takeShortcut[T any](ctx context.Context, s *series, c *shortcut, task func(
 
 // rejoin concludes the failed attempt, once s has joined the breaker.
 func (c *shortcut) rejoin(ctx context.Context, s *series) step {
-	t, failure := s.passes.all[breakerPlace].(*trial), c.failure
+	t := s.passes.all[breakerPlace].(*trial)
 	t.watched, t.tried, t.epoch, t.number, t.began = true, true, c.epoch, c.number, c.began
-	c.failure = nil
-	return s.follow(ctx, step{do: attempt}, failure)
+	return s.follow(ctx, step{do: attempt}, c.failure)
 }

@@ -48,7 +48,7 @@ func TestAllocations(t *testing.T) {
 		"Do":                     {repeat(func() { _, _ = retry.Do(ctx, p, succeed) }), 0},
 		"Async and Wait":         {repeat(func() { _, _ = retry.Async(ctx, p, succeed).Wait(ctx) }), 5},
 		"MapConcurrent":          {drain(operators.MapConcurrent(observable.Range(0, n), 8, handle)), 2},
-		"Each":                   {drain(inputs(retry.Each(observable.Range(0, n), p, options{MaxPending: 16}, handle))), 2},
+		"Each":                   {drain(inputs(retry.Each(observable.Range(0, n), p, options{MaxPending: 16}, handle))), 1},
 	} {
 		assert.LessOrEqual(t, testing.AllocsPerRun(3, c.run)/n, c.each+0.02, name)
 	}

@@ -12,7 +12,7 @@ func (it *item[T, R]) arrive() {
 		it.startBatchWait()
 	}
 	var progress Progress
-	err := contain(func() { progress = it.inspect() })
+	err := contain(func() { it.inspect(&progress) })
 	if err == nil && d.lender != nil {
 		err = d.lender.Refuse(it.input)
 	}
@@ -32,7 +32,7 @@ func (it *item[T, R]) arrive() {
 	}
 }
 
-func (it *item[T, R]) inspect() (progress Progress) {
+func (it *item[T, R]) inspect(progress *Progress) {
 	d := it.dispatcher
 	if d.Size != nil {
 		it.size = max(d.Size(it.input), 0)
@@ -46,9 +46,8 @@ func (it *item[T, R]) inspect() (progress Progress) {
 		check.NotNil("retry.Each", "the context that Context returned", it.extras.ctx != nil)
 	}
 	if d.Parking != nil {
-		progress = d.Parking.Progress(it.input)
+		*progress = d.Parking.Progress(it.input)
 	}
-	return progress
 }
 
 // takeKey queues the item for a worker, or behind the others of its key.

@@ -38,6 +38,8 @@ type dispatcher[T, R any] struct {
 	dispatchDue bool // a job is queued that will dispatch
 
 	hooks, deadLetters, parkers station[T, R]
+	spareItems                  spares[item[T, R]]
+	spareTasks                  spares[engine.Task]
 }
 
 // keyLine holds the items behind the one of their key that is under way.
@@ -45,6 +47,27 @@ type keyLine[T, R any] struct {
 	key       string
 	waiting   fifo.List[*item[T, R]]
 	abandoned bool // a stop has left one of its items unfinished, and so all later ones
+}
+
+// spares keeps a few records for use again. A consumer of small records would
+// otherwise spend more time in the garbage collector than on them.
+type spares[T any] []*T
+
+const maxSpares = 256
+
+func (s *spares[T]) take() (record *T) {
+	n := len(*s)
+	if n == 0 {
+		return new(T)
+	}
+	record, *s = (*s)[n-1], (*s)[:n-1]
+	return record
+}
+
+func (s *spares[T]) put(record *T) {
+	if len(*s) < maxSpares {
+		*s = append(*s, record)
+	}
 }
 
 func newDispatcher[T, R any](p plan[T, R], s *engine.Scope, out engine.Sink[Result[T, R]]) *dispatcher[T, R] {
@@ -82,8 +105,9 @@ func (d *dispatcher[T, R]) accept(v T) {
 	if d.ctx == nil {
 		d.ctx = Attempt{Number: 1}.in(d.scope.Context())
 	}
-	it := &item[T, R]{dispatcher: d, scope: d.work, input: v}
-	it.series = series{rules: d.rules, clock: d.scope.Scheduler(), kind: forItem}
+	it := d.spareItems.take()
+	it.dispatcher, it.scope, it.input = d, d.work, v
+	it.series.rules, it.series.clock, it.series.kind = d.rules, d.scope.Scheduler(), forItem
 	it.place.Value = it
 	if d.lender != nil {
 		it.scope = d.lender.Scope(v, d.work)

@@ -24,6 +24,7 @@ type item[T, R any] struct {
 	line       *line[T, R]    // set while it waits for a worker
 	place      fifo.Link[*item[T, R]]
 	tie        engine.Tie
+	task       *engine.Task // of its attempt
 	series     series
 	input      T
 	value      R
@@ -132,7 +133,10 @@ func (it *item[T, R]) start(ctx context.Context) context.Context {
 	return it.series.begin(ctx)
 }
 
-func (it *item[T, R]) attempt() { it.scope.Start(it.start(it.context()), it) }
+func (it *item[T, R]) attempt() {
+	it.task = it.dispatcher.spareTasks.take()
+	it.scope.StartIn(it.start(it.context()), it.task, it)
+}
 
 // Do implements engine.Work.
 func (it *item[T, R]) Do(ctx context.Context) (err error) {
@@ -155,6 +159,7 @@ func (it *item[T, R]) handle(ctx context.Context) (R, error) {
 func (it *item[T, R]) Done(err error, _ bool) {
 	d := it.dispatcher
 	d.idle++
+	d.spareTasks.put(it.task)
 	if it.returned() {
 		it.conclude(err, false)
 	}
@@ -204,6 +209,10 @@ func (it *item[T, R]) finish(err error) {
 	d.passOn(it.key)
 	if d.Size != nil {
 		d.sizes.Push(it.size)
+	}
+	if it.extras == nil && it.series.passes == nil { // Nothing else can have kept it.
+		*it = item[T, R]{}
+		d.spareItems.put(it)
 	}
 	d.results.Next(result)
 }

@@ -75,13 +75,16 @@ func (ls *lines[T, R]) next() (*line[T, R], *item[T, R]) {
 		ls.favourRetry()
 	}
 	for !ls.ready.Empty() {
-		l := ls.ready.Pop()
-		if l.blocked {
-			continue
-		}
+		l := ls.ready.Front()
 		if it := l.leader(); it != nil {
-			ls.ready.Push(&l.place)
+			if ls.ready.Back() != l {
+				ls.ready.Push(&ls.ready.Pop().place)
+			}
 			return l, it
+		}
+		l.place.Remove()
+		if !l.blocked && l.company > 0 {
+			ls.filling.Push(&l.place)
 		}
 	}
 	return nil, nil
@@ -168,6 +171,9 @@ func (l *line[T, R]) count(change int) {
 
 // leader returns the item that starts the next call, or nil if none is due.
 func (l *line[T, R]) leader() *item[T, R] {
+	if l.blocked {
+		return nil
+	}
 	if l.head != nil {
 		return l.head
 	}
@@ -182,9 +188,6 @@ func (l *line[T, R]) leader() *item[T, R] {
 		if q := &l.queues[l.turn]; !q.Empty() && (ripe || l.turn == aloneQueue) {
 			return q.Front()
 		}
-	}
-	if l.company > 0 {
-		l.owner.filling.Push(&l.place)
 	}
 	return nil
 }

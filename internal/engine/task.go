@@ -17,7 +17,7 @@ type Work interface {
 
 // Task is one run of some Work.
 type Task struct {
-	ctx           Context
+	ctx           *Context
 	scope         *Scope
 	work          Work
 	err           error
@@ -31,12 +31,25 @@ type Task struct {
 // Start runs w with a context derived from ctx. If s has stopped, w still runs,
 // with a context that has ended.
 func (s *Scope) Start(ctx context.Context, w Work) *Task {
-	t := &Task{scope: s, work: w, ticket: s.sub.sched.Ticket(), endsWith: Accepted}
-	t.ctx.Parent = ctx
+	both := new(struct {
+		task Task
+		ctx  Context
+	})
+	s.launch(&both.task, &both.ctx, ctx, w)
+	return &both.task
+}
+
+// StartIn is Start in a Task of the caller's, which is free again once Done is called.
+// Only the context is new each time, since user code may keep that.
+func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) { s.launch(t, new(Context), ctx, w) }
+
+func (s *Scope) launch(t *Task, own *Context, parent context.Context, w Work) {
+	own.Parent = parent
+	t.ctx, t.scope, t.work = own, s, w
+	t.ticket, t.endsWith, t.returned = s.sub.sched.Ticket(), Accepted, false
 	s.hold()
 	s.Own(&t.tie, t)
 	s.sub.crew.add(t)
-	return t
 }
 
 // Go starts the usual kind of Work: a panic ends the subscription, and done is
@@ -108,7 +121,7 @@ func (t *Task) do() {
 		clock.Rejoin(t.ticket)
 	}()
 	clock.Rejoin(clock.Ticket()) // A task that was claimed first may yet begin second.
-	t.err = t.work.Do(&t.ctx)
+	t.err = t.work.Do(t.ctx)
 	t.returned = true
 }
 

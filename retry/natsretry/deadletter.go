@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -65,18 +64,22 @@ func originOf(msg jetstream.Msg) (consumer.Origin, error) {
 	if err != nil {
 		return consumer.Origin{}, err
 	}
+	subject := msg.Subject()
+	if m := received(msg); m != nil && m.parked != nil && subject == m.Msg.Subject() {
+		subject = "" // The parked copy is damaged, and does not say where it came from.
+	}
 	offset := strconv.FormatUint(meta.Sequence.Stream, 10)
-	return consumer.Origin{Address: msg.Subject(), Partition: meta.Stream, Offset: offset, Group: meta.Consumer, Time: meta.Timestamp}, nil
+	return consumer.Origin{Address: subject, Partition: meta.Stream, Offset: offset, Group: meta.Consumer, Time: meta.Timestamp}, nil
 }
 
 // letterHeaders yields the headers of msg's dead letter, and then ever smaller sets.
 // The id is among the first to go. The last set is never larger than the message's own.
 func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) iter.Seq[nats.Header] {
-	instructs := func(key string) bool {
-		return strings.HasPrefix(key, serverPrefix) || key == "Status" && len(msg.Data()) == 0
+	misread := func(key string) bool {
+		return strings.HasPrefix(key, serverPrefix) || strings.HasPrefix(key, originalPrefix) || key == "Status" && len(msg.Data()) == 0
 	}
 	return func(yield func(nats.Header) bool) {
-		own := disarmed(msg.Headers(), instructs)
+		own := disarmed(msg.Headers(), misread)
 		maps.DeleteFunc(own, func(key string, _ []string) bool { return consumer.IsDeadLetterHeader(key) })
 		for added := range letter.Shrinking() {
 			header := with(own, added)
@@ -88,7 +91,7 @@ func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) ite
 			}
 		}
 		for key := range msg.Headers() {
-			if instructs(key) {
+			if misread(key) {
 				delete(own, originalPrefix+key)
 			}
 		}
@@ -99,12 +102,11 @@ func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) ite
 // disarmed returns a copy of header, with originalPrefix before each key that is unsafe.
 func disarmed(header nats.Header, unsafe func(key string) bool) nats.Header {
 	safe := nats.Header{}
-	for _, key := range slices.Sorted(maps.Keys(header)) {
-		values := header[key]
+	for key, values := range header {
 		if unsafe(key) {
 			key = originalPrefix + key
 		}
-		safe[key] = append(safe[key], values...)
+		safe[key] = values
 	}
 	return safe
 }

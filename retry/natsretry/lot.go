@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -21,6 +22,9 @@ type lot struct {
 	prefix string // of its subjects
 	name   string // of the consumer that reads what is due
 	closed atomic.Bool
+	// timedOut is when a Park last got no answer. Those that follow fail at once for a
+	// while, so that a stop does not wait for each message in turn.
+	timedOut atomic.Pointer[time.Time]
 }
 
 func (p *parking) root() string { return "rebound.parked." + p.stream + "." }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
 	"github.com/rebound-go/rebound/test/brokertest"
@@ -98,13 +99,19 @@ func TestStopCompletesWhileTheServerIsAway(t *testing.T) {
 	slow(t)
 	s := startServer(t, &server.Options{})
 	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{})
-	r.publish(1)
+	r.publish(100)
 	stop, opts := make(chan struct{}), parkingIn(r.js)
 	opts.Stop = stop
-	running := r.start(hourly, opts, func(context.Context, jetstream.Msg) (int, error) {
-		s.Shutdown()
+	// The first attempts are quick, and the waits after the second are parked.
+	opts.ParkAfter = time.Minute
+	running := r.start(retry.Forever().WithBackoff(backoff.Sequence(time.Second, time.Hour)), opts, func(ctx context.Context, _ jetstream.Msg) (int, error) {
+		if retry.AttemptFrom(ctx).Number > 1 {
+			s.WaitForShutdown()
+		}
 		return 0, errFlaky
 	})
+	r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending >= 20 })
+	s.Shutdown()
 	s.WaitForShutdown()
 	opts.Monitor = new(retry.Monitor)
 	starting := r.start(hourly, opts, r.handle)

@@ -54,11 +54,14 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 	if m == nil || m.link.lot == nil || m.link.lot.stream != p.stream || m.link.lot.closed.Load() {
 		return errors.New("nothing would read the message back; give the result of ParkIn itself to Consume, as Parking")
 	}
+	lot := m.link.lot
+	if last := lot.timedOut.Load(); last != nil && time.Since(*last) < parkTime/2 {
+		return fmt.Errorf("%w, as another message has just found", errNoAnswer)
+	}
 	from, err := originOf(m)
 	if err != nil {
 		return err
 	}
-	lot := m.link.lot
 	header := with(disarmed(m.Headers(), isReserved), consumer.Parked{Origin: from, Progress: progress}.Headers())
 	// The subject is the same if a crash has the same delivery parked again, so the
 	// second copy replaces the first, or is dropped as a duplicate of it.
@@ -68,6 +71,9 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 	header.Set(jetstream.ScheduleHeader, "@at "+progress.Due.UTC().Format(time.RFC3339Nano))
 	header.Set(jetstream.ScheduleTargetHeader, lot.dueSubject())
 	_, err = publish(ctx, lot.js, &nats.Msg{Subject: subject, Header: header, Data: m.Data()}, lot.prefix)
+	if isSilence(err) && !errors.Is(ctx.Err(), context.Canceled) {
+		lot.timedOut.Store(new(time.Now()))
+	}
 	return err
 }
 

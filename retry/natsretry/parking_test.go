@@ -44,7 +44,7 @@ func TestParkedMessageComesBackAsItFirstCame(t *testing.T) {
 	r := newRig(t, jetstream.ConsumerConfig{})
 	// Some of these would instruct the server, or pose as progress.
 	header := nats.Header{
-		"traceparent": {traceparent}, "tags": {"a", "b"}, "Nats-Msg-Id": {"mine"}, "Nats-Scheduler-Mine": {"x"}, "Rebound-Original-Mine": {"y"},
+		"traceparent": {traceparent}, "tags": {"a", "b"}, "Nats-Msg-Id": {"mine"}, "Nats-Scheduler-Mine": {"x"}, "Rebound-Original-Nats-Msg-Id": {"y"},
 		"Rebound-Parked-Format": {"1"}, "Rebound-Parked-Origin": {"elsewhere"}, "Rebound-Parked-Origin-Offset": {"9"},
 		"Rebound-Parked-Attempts": {"99"}, "Rebound-Parked-Due": {"2999-01-01T00:00:00Z"}, "Rebound-Parked-Previous": {"1"},
 	}
@@ -129,6 +129,7 @@ func TestDamagedParkedMessageIsDeadLetteredWithTheReason(t *testing.T) {
 			assert.Contains(t, letter.Header.Get("Rebound-Error"), want)
 			assert.Equal(t, msg.Data, letter.Data)
 			assert.Equal(t, msg.Header.Get("Rebound-Parked-Due"), letter.Header.Get("Rebound-Parked-Due"))
+			assert.Equal(t, msg.Header.Get("Rebound-Parked-Origin"), letter.Header.Get("Rebound-Origin"))
 		})
 	}
 }

@@ -49,6 +49,7 @@ type puller struct {
 	backlog int           // on the server, behind the last message
 	size    int           // of the largest recent messages
 	budget  int           // the bytes that come in good time
+	count   uint64        // the last message's deliveries
 	highest uint64        // the stream sequence of the last first delivery
 
 	discarded   error // why a message seems to have been discarded by the client
@@ -131,7 +132,7 @@ func (p *puller) read(ctx context.Context, batch jetstream.MessageBatch, deliver
 		}
 		size := len(msg.Data())
 		got, bytes, largest = got+1, bytes+size, max(largest, size)
-		p.backlog = int(meta.NumPending)
+		p.backlog, p.count = int(meta.NumPending), meta.NumDelivered
 		if p.isOurs(ctx, meta) {
 			deliver(newMessage(msg, p.link, meta))
 		}

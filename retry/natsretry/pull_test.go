@@ -40,6 +40,26 @@ func TestHandBackKeepsOrder(t *testing.T) {
 	}
 }
 
+func TestSecondHandBackGoesAheadOfTheRestOfTheFirst(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{-1, 8} {
+		r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour, MaxDeliver: limit})
+		r.publish(50)
+		opts := options{Key: oneKey, DeadLetter: natsretry.DeadLetterTo(r.js, "dead")}
+		var delivered uint64
+		for _, held := range []int{40, 3} {
+			opts.MaxPending, delivered = held, delivered+uint64(held)
+			sub := r.start(hourly, opts, failing)
+			r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.Delivered.Consumer == delivered })
+			sub.Cancel()
+			<-sub.Done()
+		}
+		r.start(quickly, opts, r.handle)
+		r.awaitAll()
+		assert.IsIncreasing(t, r.All())
+	}
+}
+
 func TestHandBackAtMaxAckPendingKeepsOrder(t *testing.T) {
 	slow(t)
 	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 10})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,21 +14,21 @@ import (
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
-const (
-	watchInterval = 2 * time.Second
-	// nakTime is many times what a server needs for one Nak.
-	nakTime = 200 * time.Microsecond
-)
+const watchInterval = 2 * time.Second
 
 // queue is one subscription's link to JetStream.
 type queue struct {
 	fresh *link
 	due   *link // for parked messages; nil without ParkIn
+
+	puller *puller // of fresh messages
+	ending atomic.Bool
 }
 
 func source(c jetstream.Consumer, opts retry.EachOptions[jetstream.Msg]) consumer.Source[jetstream.Msg] {
 	return consumer.FromQueue(func(ctx context.Context) (consumer.Queue[jetstream.Msg], error) {
 		q := &queue{fresh: &link{consumer: c, hasDeadLetter: opts.DeadLetter != nil}}
+		q.puller = newPuller(q.fresh)
 		err := q.fresh.inspect(ctx)
 		if p, ok := opts.Parking.(*parking); ok && err == nil {
 			err = q.openLot(ctx, p)
@@ -59,7 +60,7 @@ func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
 		Name:       func(msg jetstream.Msg) string { return received(msg).name() },
 		Size:       func(msg jetstream.Msg) int { return len(msg.Data()) },
 		Check:      func(msg jetstream.Msg) error { return received(msg).damage() },
-		Receive:    newPuller(q.fresh).receive,
+		Receive:    q.puller.receive,
 		Ack:        acknowledge,
 		HandBack:   q.handBack,
 		KeepAlive:  q.keepAlive,
@@ -109,21 +110,6 @@ func (q *queue) keepAlive(ctx context.Context, held []jetstream.Msg) error {
 	return explain("keeping messages alive", tellEach(held, jetstream.Msg.InProgress))
 }
 
-// handBack returns when the server has the Naks, so that the process may exit, and
-// has had time to act on them. Until it has, the next pull would get newer messages
-// first. The client offers no confirmed Nak, so that time is an ample estimate.
-func (q *queue) handBack(ctx context.Context, held []jetstream.Msg) error {
-	start := time.Now()
-	if err := tellEach(held, jetstream.Msg.Nak); err != nil {
-		return err
-	}
-	if _, err := within(ctx, q.fresh.consumer.Info); err != nil {
-		return err
-	}
-	pause(ctx, min(4*time.Since(start)+time.Duration(len(held))*nakTime, time.Second))
-	return nil
-}
-
 // tellEach sends the server a word on each message that still belongs to its consumer.
 func tellEach(held []jetstream.Msg, send func(jetstream.Msg) error) error {
 	for _, msg := range held {
@@ -140,6 +126,7 @@ func tellEach(held []jetstream.Msg, send func(jetstream.Msg) error) error {
 // watch returns the error that cannot heal, once there is one. The server tells
 // only a waiting pull that its consumer was deleted, so watch has to ask.
 func (q *queue) watch(ctx context.Context) error {
+	defer q.ending.Store(true)
 	for pause(ctx, watchInterval) {
 		err := q.fresh.inspect(ctx)
 		if err == nil && q.due != nil {

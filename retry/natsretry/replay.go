@@ -35,7 +35,7 @@ func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 	msg := &nats.Msg{Subject: facts.Origin.Address, Header: nats.Header{}, Data: letter.Data()}
 	for key, values := range letter.Headers() {
 		switch own := strings.TrimPrefix(key, originalPrefix); {
-		case key == originalPrefix+jetstream.MsgIDHeader || key == originalPrefix+"Status":
+		case key == originalPrefix+jetstream.MsgIDHeader || key == originalPrefix+"Status" || strings.HasPrefix(own, originalPrefix):
 			msg.Header[own] = slices.Clone(values)
 		case !strings.HasPrefix(own, serverPrefix) && !consumer.IsDeadLetterHeader(key):
 			msg.Header[key] = slices.Clone(values)

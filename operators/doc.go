@@ -5,6 +5,8 @@
 // comment here says only what is particular to one. Where nothing else is said,
 // an operator behaves as its namesake in RxJS 7.
 //
+// To write an operator of your own, use [Process].
+//
 // In the diagrams time runs to the right, a letter is a value, "|" is
 // completion and "#" is an error.
 package operators

@@ -73,11 +73,12 @@ func (it *item[T, R]) unpark(p Progress) (due bool) {
 func (it *item[T, R]) park(now time.Duration) {
 	d, x := it.dispatcher, it.extras
 	var delay time.Duration
-	if x.step.do == wait {
+	switch {
+	case x.step.do == wait:
 		delay = max(x.until-now, 0)
-	} else if x.step.inTurn {
+	case x.step.inTurn:
 		delay = x.step.least
-	} else if !d.stopping {
+	case !d.stopping:
 		// The longer an outage has lasted, the less often its items come back to look.
 		delay = max(d.ParkAfter, min((now-x.step.since)/4, maxOutageParking))
 	}

@@ -35,15 +35,15 @@ func (s *Scope) Start(ctx context.Context, w Work) *Task {
 		task Task
 		ctx  Context
 	})
-	s.launch(&both.task, &both.ctx, ctx, w)
+	s.launch(ctx, &both.task, &both.ctx, w)
 	return &both.task
 }
 
 // StartIn is Start in a Task of the caller's, which is free again once Done is called.
 // Only the context is new each time, since user code may keep that.
-func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) { s.launch(t, new(Context), ctx, w) }
+func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) { s.launch(ctx, t, new(Context), w) }
 
-func (s *Scope) launch(t *Task, own *Context, parent context.Context, w Work) {
+func (s *Scope) launch(parent context.Context, t *Task, own *Context, w Work) {
 	own.Parent = parent
 	t.ctx, t.scope, t.work = own, s, w
 	t.ticket, t.endsWith, t.returned = s.sub.sched.Ticket(), Accepted, false

@@ -50,12 +50,13 @@ func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T], shared *connection[T]
 	b.next = h.head - int64(len(b.replay))
 	b.pump.Init(s, p.run)
 	p.branches = append(p.branches, b)
-	if h.ended || len(b.replay) > 0 || h.full.Load() || h.starved {
-		b.pump.Suspend()
-	} else if len(p.branches)-p.stopped == 1 {
+	switch {
+	case h.ended || len(b.replay) > 0 || h.full.Load() || h.starved:
+		b.pump.Suspend() // There is something to see at once.
+	case len(p.branches) == 1:
 		h.asleep.Push(&p.place)
-	} else if !p.place.Linked() {
-		b.pump.Suspend()
+	case !p.place.Linked():
+		b.pump.Suspend() // The other branches may be paused, so that nothing would wake the port.
 	}
 	return b
 }

@@ -11,14 +11,20 @@ import (
 
 // station is a line of items for a limited number of goroutines, besides the workers.
 type station[T, R any] struct {
-	free int
-	line fifo.List[*item[T, R]]
+	refusal error // if set, it fails every chore without starting it
+	free    int
+	line    fifo.List[*item[T, R]]
 }
 
 func (st *station[T, R]) serve() {
 	for st.free > 0 && !st.line.Empty() {
+		it := st.line.Pop()
+		if st.refusal != nil {
+			it.extras.chore.done(st.refusal, false)
+			continue
+		}
 		st.free--
-		st.line.Pop().startChore()
+		it.startChore()
 	}
 }
 

@@ -38,6 +38,7 @@ type dispatcher[T, R any] struct {
 	dispatchDue bool // a job is queued that will dispatch
 
 	hooks, deadLetters, parkers station[T, R]
+	parkFailures                int // in a row, since the stop
 	spareItems                  spares[item[T, R]]
 	spareTasks                  spares[engine.Task]
 }

@@ -84,14 +84,14 @@ func (it *item[T, R]) park(now time.Duration) {
 	}
 	progress, atStop := it.series.progress(delay), d.stopping
 	it.lineUp(&d.parkers, func(ctx context.Context) error { return d.Parking.Park(ctx, it.input, progress) }, func(err error, _ bool) {
-		d.watch.setParkingErr(contained(err))
+		d.noteParking(contained(err))
 		if err == nil {
 			x.tally.park()
 			it.leave()
 			return
 		}
 		now := sched.Now()
-		x.parkFrom, x.lastTry = now+d.ParkAfter, atStop
+		x.parkFrom, x.lastTry = now+d.ParkAfter, atStop || d.parkers.refusal != nil
 		it.setParkFailed(true)
 		again := x.step
 		if again.delay = max(x.until-now, 0); again.do == hold {
@@ -110,4 +110,19 @@ func (it *item[T, R]) setParkFailed(failed bool) {
 		it.dispatcher.watch.countUnparked(-1)
 	}
 	it.extras.parkFailed = failed
+}
+
+// maxParkFailures is how many calls of Park may fail in a row during a consumer's stop. Each
+// may take seconds if the broker is away, so the other items are then just handed back.
+const maxParkFailures = 3
+
+func (d *dispatcher[T, R]) noteParking(err error) {
+	d.watch.setParkingErr(err)
+	d.parkFailures++
+	if err == nil || !d.stopping {
+		d.parkFailures = 0
+	}
+	if d.parkFailures == maxParkFailures && d.lender != nil {
+		d.parkers.refusal = err
+	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/consumer/consumertest"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -222,5 +224,49 @@ func TestHalvesAreParkedOnceAndThenSplit(t *testing.T) {
 		h.Advance(3 * time.Hour)
 		assert.Equal(t, 2, store.parked)
 		assert.Len(t, rec.Events(), 2)
+	})
+}
+
+func TestDeadTenantDoesNotHoldUpAKeyThatItShares(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		store, dead := newDepot(h), retry.Forever().WithBackoff(backoff.Constant(time.Hour)).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+		for v := range 200 {
+			store.send(v, time.Duration(v)*s)
+		}
+		opts := options{Key: func(int) string { return "" }, PolicyFor: func(v int) retry.Policy { return []retry.Policy{dead, {}}[v%2] }}
+		rec := testutil.Record(h, store.each(retry.Policy{}, opts, func(_ context.Context, v int) (int, error) {
+			return v, map[int]error{0: errFlaky}[v%2]
+		}))
+		h.Advance(200 * s)
+		require.Len(t, rec.Events(), 100)
+		for _, e := range rec.Events()[30:] {
+			require.Equal(t, time.Duration(e.Value.Input)*s, e.At)
+		}
+	})
+}
+
+// unreachable is a Parking whose broker is away.
+type unreachable[T any] struct{}
+
+func (unreachable[T]) Park(context.Context, T, retry.Progress) error {
+	time.Sleep(10 * s)
+	return errFlaky
+}
+
+func (unreachable[T]) Progress(T) retry.Progress { return retry.Progress{} }
+
+func TestConsumersStopDoesNotTryToParkEveryItemInVain(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		type message = consumertest.Message[int]
+		broker, stop := consumertest.NewQueue[int](consumertest.QueueOptions{}), make(chan struct{})
+		for v := range 100 {
+			broker.Publish("", v)
+		}
+		time.AfterFunc(s, func() { close(stop) })
+		opts := retry.EachOptions[message]{Stop: stop, Parking: unreachable[message]{}}
+		_, err := consumer.Consume(broker.Source(), every(time.Hour, 1), opts, func(context.Context, message) (int, error) { return 0, errFlaky }).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, 30*s, h.Elapsed())
+		assert.Len(t, broker.Unfinished(), 100)
 	})
 }

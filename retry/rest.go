@@ -84,9 +84,10 @@ func (it *item[T, R]) leaveAt(now time.Duration) time.Duration {
 			return now
 		}
 	case !waits && x.step.outage && it.hasOwn(breakerPlace):
-		// The time behind its key, or in parking, counts as held.
+		// One that has been parked before, or that holds up a key, goes as soon as the
+		// outage is that old.
 		held := x.step.since
-		if !x.wasParked {
+		if !x.wasParked && it.key == nil {
 			held = max(held, x.accepted)
 		}
 		if x.parkFailed {

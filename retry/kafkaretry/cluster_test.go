@@ -171,20 +171,26 @@ func (c *cluster) committed(partition int32) int64 {
 
 func (c *cluster) awaitCommit(partition int32, offset int64) {
 	c.t.Helper()
-	brokertest.Await(c.t, "a commit of "+strconv.FormatInt(offset, 10), func() bool { return c.committed(partition) == offset })
+	c.poll("a commit of "+strconv.FormatInt(offset, 10), func() bool { return c.committed(partition) == offset })
+}
+
+// poll waits for a condition that costs a request, and leaves the broker time for its work.
+func (c *cluster) poll(what string, condition func() bool) {
+	c.t.Helper()
+	require.Eventually(c.t, condition, 3*brokertest.Patience, 20*time.Millisecond, "waiting for %s", what)
 }
 
 // awaitAll waits until every record is handled, and the group has no lag.
 func (c *cluster) awaitAll(j *journal) {
 	c.t.Helper()
-	brokertest.Await(c.t, "every record", func() bool { return j.Distinct() == c.produced })
+	c.poll("every record", func() bool { return j.Distinct() == c.produced })
 	c.awaitNoLag()
 	c.t.Logf("%s: %d records, none lost, %d duplicates", c.group, c.produced, len(j.All())-c.produced)
 }
 
 func (c *cluster) awaitNoLag() {
 	c.t.Helper()
-	brokertest.Await(c.t, "no lag", func() bool { return c.admin.CaughtUp(c.t.Context(), c.group, c.in) == nil })
+	c.poll("no lag", func() bool { return c.admin.CaughtUp(c.t.Context(), c.group, c.in) == nil })
 }
 
 // journal notes which records were handled, in order.

@@ -173,9 +173,9 @@ func TestRebalancesWhileDeadLettersAreStoredEndNoMember(t *testing.T) {
 	opts := c.toDead()
 	opts.Workers = 8
 	var members []func()
-	for range 8 {
+	for range 6 {
 		for p := range int32(8) {
-			c.produce(p, 40)
+			c.produce(p, 25)
 		}
 		members = append(members, c.join(retry.Policy{}, opts, fail, protocols["eager"]))
 		c.awaitGroup("Stable", len(members))

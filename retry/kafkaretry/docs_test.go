@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/operators"
@@ -62,7 +63,8 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	}, handle)
 
 	letters := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("replay"), kgo.ConsumeTopics("dead")}
-	replayed := kafkaretry.Consume(letters, retry.MaxRetries(2), retry.EachOptions[*kgo.Record]{},
+	patient := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: kerr.IsRetriable}))
+	replayed := kafkaretry.Consume(letters, patient, retry.EachOptions[*kgo.Record]{},
 		func(ctx context.Context, letter *kgo.Record) (struct{}, error) {
 			return struct{}{}, kafkaretry.Replay(ctx, producer, letter)
 		})

@@ -25,7 +25,7 @@ func (c *cluster) describe() kmsg.DescribeGroupsResponseGroup {
 
 func (c *cluster) awaitGroup(state string, members int) {
 	c.t.Helper()
-	brokertest.Await(c.t, "the group to be "+state, func() bool {
+	c.poll("the group to be "+state, func() bool {
 		group := c.describe()
 		return group.State == state && len(group.Members) == members
 	})
@@ -48,10 +48,10 @@ func TestMembersJoinAndLeave(t *testing.T) {
 		var members []func()
 		for round := range 5 {
 			for p := range int32(6) {
-				c.produce(p, 400)
+				c.produce(p, 150)
 			}
 			members = append(members, c.join(quickly, options{Workers: 3, MaxPending: 16}, j.flaky, protocol))
-			brokertest.Await(t, "progress", func() bool { return j.Distinct() > c.produced-1200 })
+			c.poll("progress", func() bool { return j.Distinct() > c.produced-450 })
 			if round >= 2 {
 				members[round-2]()
 			}

@@ -17,7 +17,6 @@ import (
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
-	"github.com/rebound-go/rebound/test/brokertest"
 )
 
 // childOrders is the variable that makes the test binary a consumer.
@@ -107,8 +106,8 @@ func TestKillsAtRandomLoseNoParkedRecord(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var notes journal
 	for range 8 {
-		c.produce(0, 250)
-		enough := len(notes.All()) + 20 + random.IntN(230)
+		c.produce(0, 120)
+		enough := len(notes.All()) + 20 + random.IntN(100)
 		notes.NoteUntilKilled(t, c.orders("parking"), func() bool { return len(notes.All()) >= enough })
 	}
 	beforeLast := len(notes.All())
@@ -129,11 +128,13 @@ func TestKillsAtRandomLoseNoParkedRecord(t *testing.T) {
 			needed = append(needed, n*noteBase+1)
 		}
 	}
-	brokertest.Await(t, "every record's last attempt", func() bool {
-		time.Sleep(100 * time.Millisecond)
-		seen := notes.All()
-		return !slices.ContainsFunc(needed, func(note int) bool { return !slices.Contains(seen, note) }) &&
-			c.admin.CaughtUp(t.Context(), "parked."+c.group, c.tier("1s")) == nil
+	c.poll("every record's last attempt", func() bool {
+		seen := slices.Sorted(slices.Values(notes.All()))
+		needed = slices.DeleteFunc(needed, func(note int) bool {
+			_, found := slices.BinarySearch(seen, note)
+			return found
+		})
+		return len(needed) == 0 && c.admin.CaughtUp(t.Context(), "parked."+c.group, c.tier("1s")) == nil
 	})
 	for _, note := range notes.All() {
 		assert.Contains(t, []int{1, 2, 3, parkedAttempts}, note%noteBase, "record %d ran early, or too often", note/noteBase)

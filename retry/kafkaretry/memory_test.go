@@ -119,8 +119,11 @@ func TestParkedRecordsTakeOneFetchOfMemory(t *testing.T) {
 	c := newCluster(t, 1)
 	c.produce(0, records)
 	opts := c.parking()
-	opts.Workers, opts.Key, opts.Parking = 512, ownKey, kafkaretry.ParkIn(c.producer, "parked")
+	opts.Workers, opts.Key, opts.Parking = 512, ownKey, kafkaretry.ParkIn(c.client(kgo.ProducerLinger(time.Millisecond)), "parked")
 	leave := c.join(hourly, opts, fail)
+	for parked := 0; parked <= records; parked += records / 20 {
+		awaitParked(t, opts, parked)
+	}
 	c.awaitCommit(0, records)
 	leave()
 

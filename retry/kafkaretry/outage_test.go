@@ -41,7 +41,7 @@ func TestOutageSetsAsideEveryPoisonRecordAndNoOther(t *testing.T) {
 			breaker := retry.NewBreaker(retry.BreakerOptions{Cooldown: backoff.Constant(200 * time.Millisecond)})
 			opts := c.toDead()
 			opts.Workers, opts.Key, opts.Monitor = 32, key, new(retry.Monitor)
-			poisoned := func(n int) bool { return n%100 == 50 && n < 2000 }
+			poisoned := func(n int) bool { return n%101 == 50 && n < 2000 }
 			var down atomic.Bool
 			var callsWhileDown atomic.Int32
 			var j journal
@@ -54,9 +54,13 @@ func TestOutageSetsAsideEveryPoisonRecordAndNoOther(t *testing.T) {
 			}))
 
 			flow := func(until func() bool) {
-				brokertest.Await(t, "the records to flow", func() bool {
-					c.produce(int32(c.produced/4%partitions), 4)
-					time.Sleep(4 * time.Millisecond)
+				c.poll("the records to flow", func() bool {
+					round := make([]*kgo.Record, partitions)
+					for p := range round {
+						round[p] = &kgo.Record{Topic: c.in, Partition: int32(p), Value: []byte(strconv.Itoa(c.produced))}
+						c.produced++
+					}
+					c.send(round...)
 					return until()
 				})
 			}

@@ -18,6 +18,10 @@ import (
 // before the last header of this name, whatever they are called.
 const firstParkedHeader = "Rebound-Parked-Format"
 
+// parkTimeout is when parking has failed, and the record waits in the process instead.
+// The client may still deliver the copy later, which makes a duplicate.
+const parkTimeout = 10 * time.Second
+
 // ticket is what is known of a record that was read from a parking topic. It is in
 // the record's Context, where no producer can put one.
 type ticket struct {
@@ -78,7 +82,7 @@ func unpark(stored *kgo.Record) *kgo.Record {
 	if t.damage == nil {
 		r.Headers = slices.Clip(r.Headers[:split])
 	} else {
-		t.parked = consumer.Parked{}
+		t.parked = consumer.Parked{Origin: from}
 	}
 	r.Context = context.WithValue(cmp.Or(r.Context, context.Background()), ticketKey{}, t)
 	return &r
@@ -86,6 +90,8 @@ func unpark(stored *kgo.Record) *kgo.Record {
 
 // park stores r in the tier that suits what is left of its wait.
 func (t *parkingTopics) park(ctx context.Context, r *kgo.Record, parked consumer.Parked) error {
+	ctx, cancel := context.WithTimeout(ctx, parkTimeout)
+	defer cancel()
 	topic := t.topicFor(parked.Progress.Due)
 	if err := store(ctx, t.client, only(copyTo(topic, r, r.Headers, parked.Headers()))); err != nil {
 		return fmt.Errorf("kafkaretry: parking %s in %s: %w", name(r), topic, err)

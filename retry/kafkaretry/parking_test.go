@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/operators"
@@ -219,6 +221,29 @@ func TestRecordThatCannotBeParkedWaitsInTheProcess(t *testing.T) {
 	assert.Zero(t, opts.Monitor.Snapshot().Parked)
 }
 
+func TestParkingThatIsNotConfirmedLeavesTheRecordToWaitInTheProcess(t *testing.T) {
+	slow(t)
+	c := newFake(t, 1)
+	c.fill(0, 1, []byte("1s"))
+	refusal{kmsg.Produce, kerr.NotEnoughReplicas}.start(c, -1)
+	c.join(every(0, 1), c.parking(), waitByValue)
+	c.awaitCommit(0, 1)
+}
+
+func TestStopLeavesARecordThatCannotBeParkedUncommitted(t *testing.T) {
+	slow(t)
+	c := newFake(t, 1)
+	c.produce(0, 1)
+	refusal{kmsg.Produce, kerr.NotEnoughReplicas}.start(c, -1)
+	opts, stop := c.parking(), make(chan struct{})
+	opts.Stop = stop
+	require.NoError(t, endOf(t, c.consume(hourly, opts, func(context.Context, *kgo.Record) (int, error) {
+		close(stop)
+		return 0, errFlaky
+	})))
+	assert.LessOrEqual(t, c.committed(0), int64(0))
+}
+
 // readParked puts records in the fixture's tier, and returns their results.
 func readParked(t *testing.T, records []*kgo.Record) (*cluster, []result) {
 	c := newFake(t, 1)
@@ -263,8 +288,8 @@ func TestDamagedParkedRecordIsSetAsideWithTheReason(t *testing.T) {
 		"Format":        {"2", "only format 1", "orders"},
 		"Due":           {"soon", "Rebound-Parked-Due", "orders"},
 		"Attempts":      {"-1", "Rebound-Parked-Attempts", "orders"},
-		"Origin":        {"", "Rebound-Parked-Origin is missing", "parked.billing.1h"},
-		"Origin-Offset": {"x", "not a number", "parked.billing.1h"},
+		"Origin":        {"", "Rebound-Parked-Origin is missing", ""},
+		"Origin-Offset": {"x", "not a number", "orders"},
 	} {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
@@ -275,7 +300,7 @@ func TestDamagedParkedRecordIsSetAsideWithTheReason(t *testing.T) {
 			assert.ErrorContains(t, results[0].Err, test.reason)
 
 			letter, err := kafkaretry.ReadDeadLetter(c.read(c.dead)[0])
-			require.NoError(t, err)
+			assert.Equal(t, test.origin == "", err != nil, "only a letter with no origin cannot be replayed")
 			assert.Contains(t, letter.Error, test.reason)
 			assert.Equal(t, test.origin, letter.Origin.Address)
 			assert.Equal(t, lines(headers), lines(letter.Record.Headers))

@@ -30,6 +30,11 @@ func name(r *kgo.Record) string {
 }
 
 func origin(r *kgo.Record, group string) consumer.Origin {
+	if t := ticketOf(r); t != nil && t.damage != nil {
+		from := t.parked.Origin // What is left of it: the parking topic is no place to replay to.
+		from.Group = group
+		return from
+	}
 	return consumer.Origin{
 		Address: r.Topic, Partition: strconv.Itoa(int(r.Partition)), Offset: strconv.FormatInt(r.Offset, 10),
 		Group: group, Time: r.Timestamp,

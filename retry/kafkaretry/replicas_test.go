@@ -57,8 +57,7 @@ func startTraffic(t *testing.T, brokers *localkafka.Cluster) *traffic {
 func (f *traffic) awaitProgress() {
 	for group := range f.groups {
 		var before map[int32]int64
-		brokertest.Await(f.t, "progress of "+group, func() bool {
-			time.Sleep(50 * time.Millisecond)
+		f.poll("progress of "+group, func() bool {
 			now, err := f.admin.Committed(f.t.Context(), group, f.in)
 			if err == nil && before == nil {
 				before = now

@@ -75,7 +75,8 @@ type Queue[M any] struct {
 	// how often the message has been delivered, this time included, and the most that
 	// the broker allows: 0 for no limit, or else at least [MinDeliveries]. Under a
 	// limit, messages are received and run alone from their third delivery on. At
-	// the last but one they are dead-lettered with [ErrDeliveries], and not run.
+	// the last but one they are dead-lettered with [ErrDeliveries], and not run. While
+	// a message is near the limit, a DeadLetter that fails is tried again.
 	Deliveries func(M) (count, limit int)
 
 	// Watch, if set, runs until ctx ends, which is once the handlers have returned.

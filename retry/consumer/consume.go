@@ -24,7 +24,7 @@ import (
 // finished is acknowledged and the rest is left to be delivered again.
 func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (R, error)) observable.Observable[retry.Result[M, R]] {
 	check.NotNil("consumer.Consume", "handle", handle != nil)
-	c := newConfig("consumer.Consume", src, opts)
+	c := newConfig("consumer.Consume", src, p, opts)
 	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], R]] {
 		return retry.Each(s.deliveries(), p, s.options(), func(ctx context.Context, d *delivery[M]) (R, error) {
 			if s.queue != nil {
@@ -51,7 +51,7 @@ func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M
 	check.AtLeast("consumer.ConsumeBatch", "size", size, 1)
 	check.AtLeast("consumer.ConsumeBatch", "maxWait", maxWait, 0)
 	check.NotNil("consumer.ConsumeBatch", "handle", handle != nil)
-	c := newConfig("consumer.ConsumeBatch", src, opts)
+	c := newConfig("consumer.ConsumeBatch", src, p, opts)
 	c.batch = size
 	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], struct{}]] {
 		return retry.EachBatch(s.deliveries(), p, s.options(), size, maxWait, func(ctx context.Context, batch []*delivery[M]) error {

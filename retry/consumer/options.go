@@ -14,18 +14,23 @@ import (
 
 // config is what all subscriptions to one consumer share.
 type config[M any] struct {
-	source Source[M]
-	opts   retry.EachOptions[M] // with the defaults of its limits filled in
-	batch  int                  // 0 in Consume
+	source  Source[M]
+	opts    retry.EachOptions[M] // with the defaults of its limits filled in
+	batch   int                  // 0 in Consume
+	breaker *retry.Breaker       // the one that all messages pass, or nil
 }
 
-func newConfig[M any](fn string, src Source[M], opts retry.EachOptions[M]) config[M] {
+func newConfig[M any](fn string, src Source[M], p retry.Policy, opts retry.EachOptions[M]) config[M] {
 	check.That(src.queue != nil || src.log != nil, fn, "src is the zero Source")
 	opts.MaxPending = intake.Limit(fn, opts.Workers, opts.MaxPending)
 	opts.MaxBytes = intake.ByteLimit(fn, opts.MaxBytes)
 	check.AtLeast(fn, "ParkAfter", opts.ParkAfter, 0)
 	opts.Workers = cmp.Or(opts.Workers, 1)
-	return config[M]{source: src, opts: opts}
+	c := config[M]{source: src, opts: opts}
+	if opts.PolicyFor == nil {
+		c.breaker = p.Breaker()
+	}
+	return c
 }
 
 // measure returns the function that gives a message's bytes. If the user's panics,
@@ -92,9 +97,16 @@ func (s *session[M]) defaultKey(d *delivery[M]) string {
 }
 
 func (s *session[M]) deadLetter(ctx context.Context, d *delivery[M], failure error) error {
-	if s.opts.DeadLetter == nil {
+	switch {
+	case s.opts.DeadLetter == nil:
 		return &unacknowledged{s.Name(d), failure}
+	case s.queue != nil && s.queue.Deliveries != nil:
+		return s.queue.insistOnLetter(ctx, d, failure)
 	}
+	return s.storeLetter(ctx, d, failure)
+}
+
+func (s *session[M]) storeLetter(ctx context.Context, d *delivery[M], failure error) error {
 	err := s.opts.DeadLetter(s.troubles.in(ctx), d.copy(&s.traits), failure)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.Name(d), err)

@@ -1,9 +1,11 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -12,7 +14,7 @@ import (
 )
 
 // queue is a session's link to a Queue. This file has what it holds; receive.go,
-// ack.go, keepalive.go and suspect.go have what it does with that.
+// ack.go, keepalive.go, suspect.go and reserve.go have what it does with that.
 type queue[M any] struct {
 	Queue[M]
 	s    *session[M]
@@ -26,8 +28,9 @@ type queue[M any] struct {
 	round     *ackRound
 	acked     func() // to call when no ack is under way
 
-	pace  pace
-	guard guard[M]
+	pace     pace
+	guard    guard[M]
+	stopping atomic.Bool
 
 	// renewing is held during KeepAlive, and during a HandBack before the end.
 	renewing chan struct{}
@@ -46,11 +49,13 @@ type queue[M any] struct {
 
 // lease is the broker's loan of one message.
 type lease[M any] struct {
-	id      string
-	spare   int // how many more deliveries the broker allows, if it has a limit
-	suspect bool
+	id        string
+	from      *receiver[M]
+	suspect   bool
+	nearLimit bool // the guard counts it as that
 
 	// Guarded by the queue's lock.
+	spare   int           // how many more deliveries the broker allows
 	latest  M             // the last delivery, to which the broker listens
 	renewed time.Duration // on the scheduler's clock
 	acked   bool
@@ -81,10 +86,10 @@ func (q *queue[M]) start() {
 	s.queue, s.traits = q, traits[M]{name: q.Name}
 	q.pace.since, q.pace.timer = sched.Now(), s.feed.NewTimer(s.pump.Wake)
 	q.guard.timer = s.feed.NewTimer(s.pump.Wake)
-	q.guard.singly = q.Deliveries != nil
-	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive}}
+	s.feed.OnStop(func() { q.stopping.Store(true) })
+	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, singly: q.Deliveries != nil}}
 	if q.ReceiveParked != nil {
-		q.receivers = append(q.receivers, &receiver[M]{activity: "receive parked", receive: q.ReceiveParked})
+		q.receivers = append(q.receivers, &receiver[M]{activity: "receive parked", receive: q.ReceiveParked, parked: true, singly: q.Deliveries != nil})
 	}
 	if q.KeepAlive != nil {
 		s.inBackground(q.keepAlive)
@@ -96,8 +101,8 @@ func (q *queue[M]) start() {
 }
 
 // deliver takes a message from a Receive, on any goroutine.
-func (q *queue[M]) deliver(m M) {
-	d := &delivery[M]{message: m, size: q.size(m), lease: &lease[M]{id: q.ID(m), latest: m, renewed: sched.Now()}}
+func (q *queue[M]) deliver(from *receiver[M], m M) {
+	d := &delivery[M]{message: m, size: q.size(m), lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
 	d.place.Value = d
 	if q.Check != nil {
 		d.unfit = q.Check(m)
@@ -108,7 +113,7 @@ func (q *queue[M]) deliver(m M) {
 	defer q.mu.Unlock()
 	id := d.lease.id
 	if known := q.byID[id]; known != nil {
-		known.lease.latest, known.lease.renewed = m, d.lease.renewed
+		known.lease.latest, known.lease.renewed, known.lease.spare = m, d.lease.renewed, d.lease.spare
 		return
 	}
 	if finished := q.unconfirmed[id]; finished != nil {
@@ -116,7 +121,7 @@ func (q *queue[M]) deliver(m M) {
 		d.finished.Store(true)
 		d.lease.repeats, d.lease.suspect = finished.lease.repeats+1, false
 	}
-	q.guard.singly = singly
+	from.singly = singly
 	q.byID[id] = d
 	q.bytes += d.size
 	q.held.Push(&d.place)
@@ -148,7 +153,7 @@ func (q *queue[M]) take() *delivery[M] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.awoken = false
-	if q.backlog.Len() == 0 || q.lent >= q.s.opts.MaxPending && !q.probing || !q.mayRun(q.backlog.Front()) {
+	if q.backlog.Len() == 0 || q.lent >= q.s.opts.MaxPending && !q.probing || !q.mayRun() {
 		return nil
 	}
 	q.lent++
@@ -158,6 +163,9 @@ func (q *queue[M]) take() *delivery[M] {
 
 func (q *queue[M]) release(d *delivery[M]) {
 	q.lent--
+	if d.lease.nearLimit {
+		q.guard.nearLimit--
+	}
 	q.cleared(d)
 	q.s.wake()
 	q.mu.Lock()
@@ -193,6 +201,7 @@ func (q *queue[M]) probe() {
 }
 
 func (q *queue[M]) close(ctx context.Context) error {
+	lost := q.rescue(ctx)
 	var unfinished []M
 	q.mu.Lock()
 	for d := range q.held.All() {
@@ -203,9 +212,9 @@ func (q *queue[M]) close(ctx context.Context) error {
 	q.mu.Unlock()
 	q.handBack(ctx, unfinished)
 	if q.Close == nil {
-		return nil
+		return lost
 	}
-	return q.Close(ctx)
+	return cmp.Or(lost, q.Close(ctx))
 }
 
 const handBackTime = 5 * time.Second

@@ -348,7 +348,7 @@ func TestMessageThatKillsTheProcessIsTheOnlyDeadLetter(t *testing.T) {
 func TestSuspectRunsAloneAndWhatCameBehindItIsHandedBack(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
-		q.Deliveries = func(m message) (int, int) { return int(m.Value[1] - '0'), 8 }
+		q.Deliveries = countInValue
 		q.consume(hourly, options{Workers: 8}, func(ctx context.Context, m message) (int, error) {
 			q.calls.add("begin " + m.Value)
 			work(ctx, 1500*time.Millisecond)
@@ -364,7 +364,7 @@ func TestSuspectRunsAloneAndWhatCameBehindItIsHandedBack(t *testing.T) {
 func TestSuspectBehindAWaitingKeyDoesNotStallOthers(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
-		q.Deliveries = func(m message) (int, int) { return int(m.Value[1] - '0'), 8 }
+		q.Deliveries = countInValue
 		opts := options{Key: func(m message) string { return m.Value[2:] }}
 		_, results := q.consume(hourly, opts, func(ctx context.Context, m message) (int, error) {
 			if m.Key == "a" {

@@ -18,8 +18,12 @@ var patience = retry.Forever().WithBackoff(backoff.Jitter(backoff.Exponential(10
 // receiver makes one call of a Receive at a time.
 type receiver[M any] struct {
 	activity string
+	parked   bool
 	receive  func(context.Context, Room, func(M)) error
 	call     *engine.Scope // nil between calls
+	// singly says that its next message may well be a suspect, as it is after a
+	// redelivery. It is guarded by the queue's lock.
+	singly bool
 }
 
 func (r *receiver[M]) busy() bool { return r.call != nil }
@@ -30,16 +34,17 @@ func (q *queue[M]) regulate() {
 	s := q.s
 	q.mu.Lock()
 	room := Room{Messages: s.opts.MaxPending - len(q.byID), Bytes: s.opts.MaxBytes - q.bytes}
-	backlog, singly := q.backlog.Len(), q.guard.singly
-	isolating := q.guard.alone != nil || backlog > 0 && q.backlog.Front().lease.suspect
+	backlog := q.backlog.Len()
+	suspectIsNext := backlog > 0 && q.backlog.Front().lease.suspect
 	q.mu.Unlock()
 
+	isolating := suspectIsNext || q.guard.alone != nil || q.guard.stalls()
 	full := room.Messages <= 0 || room.Bytes <= 0
 	s.borrower.SetBacklog(backlog)
 	s.borrower.SetFull(full || isolating)
 	switch {
 	case isolating:
-		q.isolate()
+		q.isolate(suspectIsNext)
 		return
 	case !slices.ContainsFunc(q.receivers, func(r *receiver[M]) bool { return !r.busy() }):
 		return
@@ -50,9 +55,6 @@ func (q *queue[M]) regulate() {
 	default:
 		room.Messages = min(room.Messages, q.appetite(backlog))
 	}
-	if singly {
-		room.Messages = min(room.Messages, 1)
-	}
 	for _, r := range q.receivers {
 		if room.Messages > 0 && !r.busy() {
 			q.call(r, room)
@@ -62,12 +64,17 @@ func (q *queue[M]) regulate() {
 
 func (q *queue[M]) call(r *receiver[M], room Room) {
 	s := q.s
+	q.mu.Lock()
+	if r.singly {
+		room.Messages = 1
+	}
+	q.mu.Unlock()
 	r.call = s.feed.Child()
 	r.call.Go(func(ctx context.Context) error {
 		return retry.Run(s.troubles.in(ctx), patience, func(ctx context.Context) error {
 			err := r.receive(ctx, room, func(m M) {
 				s.troubles.report(r.activity, nil)
-				q.deliver(m)
+				q.deliver(r, m)
 			})
 			if ctx.Err() == nil {
 				s.troubles.report(r.activity, err)

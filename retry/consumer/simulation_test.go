@@ -59,6 +59,7 @@ type plan struct {
 	batch                         int // 0 for Consume
 	maxWait                       time.Duration
 	knowsOutage, namesRows        bool
+	killer                        bool // one message kills the process
 }
 
 func drawPlan(r *rand.Rand) plan {
@@ -77,19 +78,28 @@ func drawPlan(r *rand.Rand) plan {
 		// A queue keeps order only in this case, which chance alone would seldom give.
 		p.ownKey, p.members, p.crashes, p.outages, p.parking = true, 1, false, false, false
 	}
+	if !p.log && r.IntN(3) == 0 {
+		// Enough lost leases use up any limit, so here only the killer costs them.
+		p.maxDeliveries, p.killer = consumer.MinDeliveries, r.IntN(2) == 0
+		p.crashes, p.outages, p.rebalances = false, false, false
+	}
 	return p
 }
+
+// isTight says whether messages can run out of deliveries. Such a run has many restarts,
+// and a DeadLetter that fails for a while.
+func (p plan) isTight() bool { return p.maxDeliveries == consumer.MinDeliveries }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // keepsOrder says whether the manual promises each key's order.
 func (p plan) keepsOrder() bool {
-	return !p.parking && (p.log || p.ownKey && p.members == 1 && !p.crashes && !p.outages)
+	return !p.parking && (p.log || p.ownKey && p.members == 1 && !p.crashes && !p.outages && !p.killer)
 }
 
 // mayRepeat says whether the manual allows a message to succeed twice.
 func (p plan) mayRepeat() bool {
-	return p.crashes || p.outages || p.log && (p.ownKey || p.batch > 0 || p.parking) || !p.log && p.rebalances
+	return p.crashes || p.killer || p.outages || p.log && (p.ownKey || p.batch > 0 || p.parking) || !p.log && p.rebalances
 }
 
 // order is the story of one message.
@@ -97,12 +107,14 @@ type order struct {
 	key           string
 	previous      *order // of its key
 	poison, flaky bool
+	kills         bool
 	failures      int // that it has still to meet
 	takes         time.Duration
 
 	succeeded, buried int
 	running           *process
 	metOutage         bool
+	ran, condemned    bool
 }
 
 func (o *order) finished() bool { return o == nil || o.succeeded+o.buried > 0 }
@@ -128,6 +140,7 @@ type world struct {
 
 	mu             sync.Mutex
 	serviceDown    bool
+	lettersDown    bool
 	serviceOutages int
 	orders         map[string]*order
 	last           map[string]*order
@@ -147,6 +160,10 @@ func newWorld(t *testing.T, h *testutil.Harness, seed int) *world {
 func (w *world) play() {
 	for range 10 + w.rand.IntN(20) {
 		w.fill()
+		if w.isTight() {
+			w.squeeze()
+			continue
+		}
 		p := oneOf(w.rand, w.processes...)
 		switch w.rand.IntN(11) {
 		case 0:
@@ -171,6 +188,34 @@ func (w *world) play() {
 		}
 		w.h.Advance(oneOf(w.rand, 0, time.Millisecond, 50*time.Millisecond, 700*time.Millisecond, 4*time.Second))
 	}
+}
+
+// squeeze is a step of a tight run.
+func (w *world) squeeze() {
+	switch w.rand.IntN(8) {
+	case 0:
+		w.setLettersDown(!w.lettersDown)
+	case 1:
+		w.setServiceDown(w.breaker)
+	case 2, 3:
+		w.publish(1 + w.rand.IntN(8))
+	}
+	w.h.Advance(oneOf(w.rand, 700*time.Millisecond, 4*time.Second, 20*time.Second))
+	for _, p := range w.processes {
+		p.ending = true
+		if w.lettersDown || w.rand.IntN(2) == 0 {
+			p.stop()
+		} else {
+			p.sub.Cancel()
+		}
+	}
+	w.h.Advance(oneOf(w.rand, 0, 7*time.Second))
+}
+
+func (w *world) setLettersDown(down bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lettersDown = down
 }
 
 func (w *world) setServiceDown(down bool) {
@@ -200,7 +245,8 @@ func (w *world) publish(n int) {
 			key: key, previous: w.last[key], poison: w.rand.IntN(12) == 0, failures: oneOf(w.rand, 0, 0, 0, 1, 2),
 			takes: oneOf(w.rand, 0, 0, 50*time.Millisecond, 700*time.Millisecond),
 		}
-		o.flaky = o.failures > 0
+		o.flaky, o.kills = o.failures > 0, w.killer && len(w.orders) == 2
+		o.poison = o.poison || o.kills
 		w.orders[value], w.last[key] = o, o
 		w.broker.Publish(key, value)
 	}
@@ -212,7 +258,7 @@ func (w *world) fill() {
 	for _, p := range w.processes {
 		select {
 		case <-p.sub.Done():
-			require.True(w.t, p.ending, "a consumer ended by itself: %v", p.sub.Err())
+			require.True(w.t, p.ending || errors.Is(p.sub.Err(), errLettersDown), "a consumer ended by itself: %v", p.sub.Err())
 		default:
 			alive = append(alive, p)
 		}
@@ -256,7 +302,10 @@ func (w *world) start() *process {
 	return p
 }
 
-var errOutage = errors.New("the service is down")
+var (
+	errOutage      = errors.New("the service is down")
+	errLettersDown = errors.New("the dead letters' store is down")
+)
 
 func (w *world) isOutage() func(error) bool {
 	if !w.knowsOutage {
@@ -276,10 +325,14 @@ func (w *world) call(ctx context.Context, p *process, batch ...message) retry.Ba
 		if o.running == p {
 			o.running = nil
 		}
+		if o.kills && o.failures == 0 {
+			p.ending, p.crashed = true, true
+			p.crash()
+		}
 		switch {
 		case p.crashed || w.serviceDown:
 			failures[i], o.metOutage = errOutage, o.metOutage || w.serviceDown
-		case o.poison:
+		case o.poison && !o.kills:
 			failures[i] = errService
 		case o.failures > 0:
 			o.failures--
@@ -311,17 +364,25 @@ func (w *world) enter(p *process, batch []message) (takes time.Duration) {
 			assert.False(w.t, w.log || other == p, "%s runs twice at once", m.Value)
 		}
 		assert.False(w.t, w.broker.Parking().Progress(m).Due.After(time.Now()), "%s runs before it is due", m.Value)
-		o.running, takes = p, max(takes, o.takes)
+		o.running, o.ran, takes = p, true, max(takes, o.takes)
 	}
 	return takes
 }
 
 func (w *world) bury(ctx context.Context, m message, failure error) error {
+	w.mu.Lock()
+	down := w.lettersDown
+	w.mu.Unlock()
+	if down {
+		return errLettersDown
+	}
 	err := w.broker.DeadLetter(ctx, m, failure)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err == nil {
-		w.orders[m.Value].buried++
+		o := w.orders[m.Value]
+		o.buried++
+		o.condemned = errors.Is(failure, consumer.ErrDeliveries)
 	}
 	return err
 }
@@ -330,6 +391,7 @@ func (w *world) bury(ctx context.Context, m message, failure error) error {
 func (w *world) recover() {
 	w.broker.SetDown(false)
 	w.setServiceDown(false)
+	w.setLettersDown(false)
 	pause := time.Second
 	for deadline := w.h.Elapsed() + 12*time.Hour; len(w.broker.Unfinished()) > 0; w.h.Advance(pause) {
 		pause = min(2*pause, time.Minute)
@@ -360,7 +422,10 @@ func (w *world) audit() {
 	assert.Equal(w.t, retry.Snapshot{Succeeded: now.Succeeded, GaveUp: now.GaveUp, Retries: now.Retries, Parked: now.Parked}, now, "the gauges")
 	for value, o := range w.orders {
 		assert.True(w.t, o.finished(), "%s is lost", value)
-		if !w.mayBuryHealthy(o) {
+		if o.condemned && w.members == 1 {
+			assert.True(w.t, o.ran, "%s was condemned, and never ran", value)
+		}
+		if !o.condemned && !w.mayBuryHealthy(o) {
 			assert.Equal(w.t, o.poison, o.buried > 0, "whether %s is a dead letter", value)
 		}
 		if !w.mayRepeat() {

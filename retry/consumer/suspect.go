@@ -3,26 +3,33 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
 const (
 	// suspectFrom is the delivery from which a message may be what killed the process.
 	suspectFrom = 3
-	// sparesToHandBack is how many deliveries a message must have left to be handed
-	// back: one to run alone, one to be dead-lettered, and one in reserve.
-	sparesToHandBack = 3
+	// fewSpares is how many deliveries are left to a message that is near the limit:
+	// one to run alone, one to be dead-lettered, and one in reserve.
+	fewSpares = 3
 	// quietTime is how long no handler must have run for a suspect to start beside
 	// messages that wait.
 	quietTime = 10 * time.Millisecond
 	// startTime is how long others are held up for a suspect that does not start,
 	// because its key or a breaker holds it.
 	startTime = time.Second
+	// noiseTime is how long suspects wait for quiet, which retries may never give.
+	noiseTime = time.Minute
+	// stallTime is how long others are held up to save their deliveries. There must be
+	// an end to that: they may be another tenant's, or the evidence that a breaker needs.
+	stallTime = 10 * time.Minute
 )
 
 // guard finds the message that kills the process. A crash costs every held message
@@ -31,24 +38,41 @@ type guard[M any] struct {
 	running atomic.Int64                // messages in the handler
 	entered atomic.Pointer[delivery[M]] // the last suspect that reached it
 
-	// singly says that the next message may well be a suspect, as it is after a
-	// redelivery. It is guarded by the queue's lock.
-	singly bool
-
 	// Touched only on the subscription's queue.
 	alone       *delivery[M] // the suspect that Each has, until it proves harmless
 	aloneSince  time.Duration
 	quiet       bool  // no handler was running at the last look
 	startedThen int64 // the attempts that had started by then
 	quietSince  time.Duration
+	noisy       period // of suspects that find no quiet
+	nearLimit   int    // messages near the limit that Each has
+	stall       period // from the first of those, until the suspects are through
 	handingBack bool
 	timer       *engine.Timer
 }
 
+// period is a time that may not have begun.
+type period struct {
+	begun bool
+	since time.Duration
+}
+
+func (p *period) begin() {
+	if !p.begun {
+		*p = period{true, sched.Now()}
+	}
+}
+
+func (p *period) hasLasted(d time.Duration) bool { return p.begun && sched.Now()-p.since >= d }
+
+// stalls reports whether nothing is to be received. What came behind a message near the
+// limit may be as near, and would spend a delivery on waiting for its key or a breaker.
+func (g *guard[M]) stalls() bool { return g.nearLimit > 0 && !g.stall.hasLasted(stallTime) }
+
 // countDeliveries marks a suspect, and condemns one that is near the limit. It
 // reports whether the next message should be received alone.
 func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool) {
-	d.lease.spare = sparesToHandBack
+	d.lease.spare = math.MaxInt
 	if q.Deliveries == nil {
 		return false
 	}
@@ -63,20 +87,93 @@ func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool) {
 	return count > 1
 }
 
-// mayRun reports whether Each may have d, the front of the backlog. If d is a
-// suspect, it is then the one that runs alone. The caller holds the lock.
-func (q *queue[M]) mayRun(d *delivery[M]) bool {
+// mayRun reports whether Each may have the front of the backlog, which it may change. If
+// that is a suspect, it is then the one that runs alone. The caller holds the lock.
+func (q *queue[M]) mayRun() bool {
 	g := &q.guard
-	switch {
-	case g.alone != nil || g.handingBack:
+	if g.alone != nil || g.handingBack {
 		return false
-	case !d.lease.suspect:
+	}
+	if q.backlog.Front().lease.suspect {
+		if slices.ContainsFunc(q.receivers, (*receiver[M]).busy) {
+			return false
+		}
+		q.chooseFront()
+	}
+	d := q.backlog.Front()
+	if !d.lease.suspect {
+		g.noisy.begun, g.stall.begun = false, g.nearLimit > 0
 		return true
-	case slices.ContainsFunc(q.receivers, (*receiver[M]).busy) || q.canShed() || !q.isQuiet():
+	}
+	if d.unfit == nil && (len(q.surplus()) > 0 || !q.hasWaitedForQuiet()) {
 		return false
 	}
 	g.alone, g.aloneSince, g.quiet = d, sched.Now(), false
+	if d.lease.spare <= fewSpares {
+		d.lease.nearLimit = true
+		g.nearLimit++
+		g.stall.begin()
+	}
 	return true
+}
+
+// chooseFront moves a condemned message to the front, so that no crash comes before its
+// dead letter. Otherwise parked messages and the others take turns, by the count of
+// deliveries: two that always come together would else always die together.
+func (q *queue[M]) chooseFront() {
+	waiting := q.backlogged()
+	first := slices.IndexFunc(waiting, func(d *delivery[M]) bool { return d.lease.suspect && d.unfit != nil })
+	if first < 0 {
+		first = slices.IndexFunc(waiting, func(d *delivery[M]) bool { return !d.lease.from.parked })
+		if first >= 0 && waiting[first].lease.spare%2 == 0 {
+			first = slices.IndexFunc(waiting, func(d *delivery[M]) bool { return d.lease.from.parked })
+		}
+	}
+	if first > 0 {
+		q.setBacklog(slices.Concat(waiting[first:first+1], waiting[:first], waiting[first+1:]))
+	}
+}
+
+// surplus returns what can be handed back of the backlog. The first of the parked messages
+// and the first of the others stay, since they would only come again at once.
+func (q *queue[M]) surplus() (surplus []*delivery[M]) {
+	if q.HandBack == nil {
+		return nil
+	}
+	seen := map[*receiver[M]]bool{}
+	for _, d := range q.backlogged() {
+		if seen[d.lease.from] && d.lease.spare >= fewSpares && !d.finished.Load() {
+			surplus = append(surplus, d)
+		}
+		seen[d.lease.from] = true
+	}
+	return surplus
+}
+
+func (q *queue[M]) backlogged() []*delivery[M] {
+	all := make([]*delivery[M], q.backlog.Len())
+	for i := range all {
+		all[i] = q.backlog.Pop()
+		q.backlog.Push(all[i])
+	}
+	return all
+}
+
+func (q *queue[M]) setBacklog(all []*delivery[M]) {
+	q.backlog = fifo.Ring[*delivery[M]]{}
+	for _, d := range all {
+		q.backlog.Push(d)
+	}
+}
+
+func (q *queue[M]) hasWaitedForQuiet() bool {
+	noisy := &q.guard.noisy
+	if q.isQuiet() {
+		noisy.begun = false
+		return true
+	}
+	noisy.begin()
+	return noisy.hasLasted(noiseTime)
 }
 
 // isQuiet reports whether all that Each has is waiting. An attempt is not seen until
@@ -94,27 +191,9 @@ func (q *queue[M]) isQuiet() bool {
 	return quiet && now-g.quietSince >= quietTime
 }
 
-// canShed reports whether a message behind the front of the backlog can be handed back.
-func (q *queue[M]) canShed() bool {
-	if q.HandBack == nil || q.backlog.Len() < 2 {
-		return false
-	}
-	found := false
-	for i := range q.backlog.Len() {
-		d := q.backlog.Pop()
-		q.backlog.Push(d)
-		found = found || i > 0 && sheddable(d)
-	}
-	return found
-}
-
-func sheddable[M any](d *delivery[M]) bool {
-	return d.lease.spare >= sparesToHandBack && !d.finished.Load()
-}
-
 // isolate makes way for a suspect: it ends the calls of Receive, hands back what
 // came behind the suspect, and has the feed look again soon.
-func (q *queue[M]) isolate() {
+func (q *queue[M]) isolate(suspectIsNext bool) {
 	g := &q.guard
 	receiving := false
 	for _, r := range q.receivers {
@@ -123,35 +202,42 @@ func (q *queue[M]) isolate() {
 			r.call.Stop()
 		}
 	}
-	switch waited := sched.Now() - g.aloneSince; {
+	switch {
 	case receiving || g.handingBack:
-	case g.alone == nil:
+	case g.alone == nil && suspectIsNext:
 		q.shed()
 		g.timer.Set(quietTime)
-	case g.entered.Load() == g.alone || g.alone.unfit != nil && q.lent == 1:
-	case waited < startTime:
-		g.timer.Set(startTime - waited)
-	case q.s.borrower.Runnable() > 0:
-		g.timer.Set(startTime) // It may only be waiting for a limiter.
-	default:
+	case g.alone != nil && !q.staysAlone():
 		q.cleared(g.alone)
+	default:
+		g.timer.Set(startTime)
 	}
 }
 
-// shed hands back what it can of the backlog behind its front.
+// staysAlone reports whether others must go on waiting for the suspect that Each has.
+func (q *queue[M]) staysAlone() bool {
+	g, breaker := &q.guard, q.s.breaker
+	switch waited := sched.Now() - g.aloneSince; {
+	case waited >= stallTime:
+		return false
+	case waited < startTime || g.entered.Load() == g.alone || g.alone.unfit != nil:
+		return true
+	case breaker != nil && breaker.IsOpen():
+		return !q.probing // The next one could not run either, but as a probe.
+	}
+	return q.s.borrower.Runnable() > 0 // It may only be waiting for a limiter.
+}
+
+// shed hands back the surplus.
 func (q *queue[M]) shed() {
 	var messages []M
 	q.mu.Lock()
-	for i := range q.backlog.Len() {
-		d := q.backlog.Pop()
-		if i == 0 || q.HandBack == nil || !sheddable(d) {
-			q.backlog.Push(d)
-			continue
-		}
+	for _, d := range q.surplus() {
 		messages = append(messages, d.lease.latest)
 		q.forget(d)
-		q.guard.singly = true
+		d.lease.from.singly = true
 	}
+	q.setBacklog(slices.DeleteFunc(q.backlogged(), func(d *delivery[M]) bool { return !d.place.Linked() }))
 	q.mu.Unlock()
 	if len(messages) == 0 {
 		return

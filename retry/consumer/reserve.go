@@ -1,0 +1,87 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/sched"
+)
+
+// letterPause is the time between tries of a dead letter that must be stored.
+const letterPause = time.Second
+
+// insistOnLetter stores a dead letter, and keeps trying for as long as the stream must not end.
+func (q *queue[M]) insistOnLetter(ctx context.Context, d *delivery[M], failure error) error {
+	activity := "dead letter of " + d.lease.id
+	defer q.s.troubles.report(activity, nil)
+	for {
+		err := q.tryLetter(ctx, d, failure)
+		if err == nil || !q.mustGoOn() {
+			return err
+		}
+		q.s.troubles.report(activity, fmt.Errorf("dead letter failed, and is tried again: %w", err))
+		sched.Sleep(ctx, sched.From(ctx), letterPause)
+		if ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// tryLetter takes a panic for a failure, if the stream must not end.
+func (q *queue[M]) tryLetter(ctx context.Context, d *delivery[M], failure error) (err error) {
+	defer func() {
+		if d.finished.Load() || !q.mustGoOn() {
+			return
+		}
+		if value := recover(); value != nil {
+			err = fault.Recovered(value)
+		}
+	}()
+	return q.s.storeLetter(ctx, d, failure)
+}
+
+// mustGoOn reports whether some message cannot spare the delivery that the stream's end
+// would cost it. A stop may take any but the one in reserve.
+func (q *queue[M]) mustGoOn() bool {
+	if q.stopping.Load() {
+		return len(q.unfinishedWith(1)) > 0
+	}
+	return len(q.unfinishedWith(fewSpares)) > 0
+}
+
+// unfinishedWith returns the unfinished messages that have at most so many deliveries left.
+func (q *queue[M]) unfinishedWith(spare int) (found []*delivery[M]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for d := range q.held.All() {
+		if d.lease.spare <= spare && !d.finished.Load() {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// rescue dead-letters, at the end, the messages that the broker would not deliver again.
+// It gives up at the first that it cannot store.
+func (q *queue[M]) rescue(ctx context.Context) error {
+	if q.s.opts.DeadLetter == nil {
+		return nil
+	}
+	failure := fmt.Errorf("%w: the consumer ended during its last", ErrDeliveries)
+	last := q.unfinishedWith(0)
+	for i, d := range last {
+		ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
+		err := q.tryLetter(ctx, d, cmp.Or(d.unfit, failure))
+		if err == nil {
+			_ = q.ack(ctx, d) // It will not come again either way.
+		}
+		cancel()
+		if err != nil {
+			return fmt.Errorf("%d messages have no delivery left, and no dead letter: %w", len(last)-i, err)
+		}
+	}
+	return nil
+}

@@ -24,15 +24,20 @@ import (
 
 func oneKey(jetstream.Msg) string { return "" }
 
+// handBackAt runs a member whose messages all wait, and cancels it once the condition holds.
+func (r *rig) handBackAt(opts options, condition func(*jetstream.ConsumerInfo) bool) {
+	sub := r.start(hourly, opts, failing)
+	r.awaitInfo("the fetch", condition)
+	sub.Cancel()
+	<-sub.Done()
+}
+
 func TestHandBackKeepsOrder(t *testing.T) {
 	t.Parallel()
 	for _, held := range []int{10, 10, 10, 10, 800} {
 		r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour})
 		r.publish(2 * held)
-		sub := r.start(hourly, options{Key: oneKey, MaxPending: held}, failing)
-		r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == held })
-		sub.Cancel()
-		<-sub.Done()
+		r.handBackAt(options{Key: oneKey, MaxPending: held}, func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == held })
 
 		r.start(quickly, options{Key: oneKey}, r.handle)
 		r.awaitAll()
@@ -49,10 +54,7 @@ func TestSecondHandBackGoesAheadOfTheRestOfTheFirst(t *testing.T) {
 		var delivered uint64
 		for _, held := range []int{40, 3} {
 			opts.MaxPending, delivered = held, delivered+uint64(held)
-			sub := r.start(hourly, opts, failing)
-			r.awaitInfo("the fetch", func(i *jetstream.ConsumerInfo) bool { return i.Delivered.Consumer == delivered })
-			sub.Cancel()
-			<-sub.Done()
+			r.handBackAt(opts, func(i *jetstream.ConsumerInfo) bool { return i.Delivered.Consumer == delivered })
 		}
 		r.start(quickly, opts, r.handle)
 		r.awaitAll()
@@ -64,10 +66,7 @@ func TestHandBackAtMaxAckPendingKeepsOrder(t *testing.T) {
 	slow(t)
 	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour, MaxAckPending: 10})
 	r.publish(30)
-	sub := r.start(hourly, options{Key: oneKey}, failing)
-	r.awaitInfo("a pull that waits", func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 10 && i.NumWaiting == 1 })
-	sub.Cancel()
-	<-sub.Done()
+	r.handBackAt(options{Key: oneKey}, func(i *jetstream.ConsumerInfo) bool { return i.NumAckPending == 10 && i.NumWaiting == 1 })
 	r.start(quickly, options{Key: oneKey}, r.handle)
 	r.awaitAll()
 	assert.IsIncreasing(t, r.All())

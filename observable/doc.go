@@ -1,6 +1,11 @@
 // Package observable has Rebound's stream type, its sources, and the ways to
 // consume one. Package operators transforms streams, and package retry retries them.
 //
+// A subscription is one run of a stream. Its callbacks run one at a time, from a list
+// that is called its queue. Values flow downstream, from a source through stages to a
+// consumer. A hot source, such as a [Subject], runs whether or not anybody is subscribed.
+// A drain is the graceful stop that operators.DrainOn describes.
+//
 // # The contract
 //
 // These rules hold for every stream in the library.
@@ -8,7 +13,7 @@
 //  1. Cold. Building a pipeline runs nothing. Each subscription starts afresh,
 //     with its own state. The one exception is that a value which [FromChan]
 //     received as a subscription ended goes to its next subscriber. Observables
-//     and retry policies are immutable values that any goroutine may share.
+//     and retry policies are immutable, and safe for concurrent use.
 //
 //  2. Serial. Values arrive one at a time and in order, then at most one end:
 //     completion or an error.
@@ -50,7 +55,8 @@
 //     ForEach callback or an All loop is the exception: the source is stopped,
 //     and it unwinds on the caller's goroutine as usual. If a stage that runs on
 //     the caller's goroutine calls [runtime.Goexit], the stream is stopped and
-//     waited for, and then the caller's goroutine ends.
+//     waited for, and then the caller's goroutine ends. In retry.Each, a panic over
+//     one item ends only that item.
 //
 //  8. One clock. Timers, randomness and goroutine starts come from the real
 //     scheduler, unless the subscription's context comes from package testutil.

@@ -7,6 +7,7 @@
 //
 // To write an operator of your own, use [Process].
 //
-// In the diagrams time runs to the right, a letter is a value, "|" is
-// completion and "#" is an error.
+// In the diagrams time runs to the right, a letter is a value, "|" is completion and "#"
+// is an error. Events in parentheses come at one instant. "^" is where a subscriber
+// joins, and "!" where it leaves.
 package operators

@@ -28,10 +28,10 @@ func Catch[T any](src observable.Observable[T], f func(error) observable.Observa
 	})
 }
 
-// Finally calls f once for each subscription, however it ends. By then the
-// source's goroutines have returned, so f may close what they used; the end goes
-// downstream after it. f gets nil for completion, or the error, panic or
-// cancellation; if downstream merely left, it gets [context.Canceled].
+// Finally calls f once for each subscription, however it ends. By then the source's
+// goroutines have returned, so f may close what they used; the end goes downstream after
+// it. f gets nil for completion, or the error, panic or cancellation; if a later stage
+// such as Take stopped the stream, it gets [context.Canceled].
 func Finally[T any](src observable.Observable[T], f func(error)) observable.Observable[T] {
 	in := source("operators.Finally", "src", src)
 	check.NotNil("operators.Finally", "f", f != nil)

@@ -15,18 +15,18 @@ import (
 // ErrTooManyGroups is matched by the error of a [GroupBy] that is at its limit.
 var ErrTooManyGroups = errors.New("operators: too many open groups")
 
-// GroupBy splits src by key, passes each key's stream through f, and merges the
-// results. The groups hold up to 64 values between them, and then src is paused.
-// Put a [Buffer] on a group whose key may be slow, so that it holds up the others later.
+// GroupBy splits src by key, passes each key's stream through f, and merges the results.
+// The groups hold up to 64 values between them, and then src is paused. If one key may be
+// slow, put a [Buffer] on its group, so that it does not hold up the others so soon.
 //
 //	src     -a1-b1-a2-b2|
 //	group a  1-----2----|
 //	group b     1-----2-|
 //
-// A group stays open until the stream that f returned ends, and the key's next
-// value then opens a new one; [UntilIdle] closes the quiet ones. A new key while
-// maxOpen groups are open fails with [ErrTooManyGroups]. Before that error, as before
-// the source's own end, the open groups complete and are seen through.
+// A group stays open until the stream that f returned ends, and the key's next value then
+// opens a new one; [UntilIdle] closes the quiet ones. A new key while maxOpen groups are
+// open fails with [ErrTooManyGroups]. Before that error, as before the source's own end,
+// the open groups complete, and their streams run to their end.
 //
 // A group takes one subscriber at a time, for as long as it is open. [Share] it to
 // use it twice.

@@ -35,7 +35,7 @@ func Share[T any](src observable.Observable[T]) observable.Observable[T] {
 //	second         (bc)-d-
 //
 // It forgets them when its connection closes, that is, when src ends or the last
-// subscriber leaves. So it is no cache of a finished stream, as RxJS's shareReplay is.
+// subscriber leaves. So unlike RxJS's shareReplay, it does not cache a finished stream.
 func ShareReplay[T any](src observable.Observable[T], n int) observable.Observable[T] {
 	check.AtLeast("operators.ShareReplay", "n", n, 0)
 	return observable.Observable[T](hub.Share(source("operators.ShareReplay", "src", src), 1, n))

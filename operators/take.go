@@ -32,14 +32,14 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 //	signal  ------x
 //	result  -a--b-|
 //
-// It is a cut: what the stages before it hold is discarded. For a graceful stop,
-// use [DrainOn]. But the signal does not overtake a value that was published to a
-// Subject, or received from a channel, before it: those values still go into the
-// stages, however slow the consumer is. The cut does not wait for a stage before it that
-// is busy with an inner stream or a call, or for another subscriber of a [Share].
+// What the stages before it hold is discarded. For a graceful stop, use [DrainOn]. But
+// the signal does not overtake a value that was published to a Subject, or received from
+// a channel, before it: those values still go into the stages, however slow the consumer
+// is. TakeUntil does not wait for a stage before it that is busy with an inner stream or
+// a call, or for another subscriber of a [Share].
 //
-// If the signal comes from the same Subject or Share as src, the cut falls just before
-// the value that caused it.
+// If the signal comes from the same Subject or Share as src, the stream completes just
+// before the value that caused it.
 func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
 	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {

@@ -17,10 +17,10 @@ import (
 // BreakerOptions configures a [Breaker]. The zero value is a good one.
 type BreakerOptions struct {
 	// IsOutage says which errors mean that the service is down. An error that it rejects
-	// needs no evidence, and does not open the breaker. One that it accepts always needs
-	// evidence, with no Patience, even if it is [Permanent]. If IsOutage is nil, the
-	// breaker guesses: any error may mean an outage, except a panic, a Permanent one, or
-	// one that [Policy.If] rejects.
+	// does not open the breaker, and its item gives up without waiting for evidence. After
+	// one that it accepts, even a [Permanent] one, the item waits for evidence, and Patience
+	// sets no limit. If IsOutage is nil, the breaker guesses: any error may mean an outage,
+	// except a panic, a Permanent one, or one that [Policy.If] rejects.
 	IsOutage func(error) bool
 	// Cooldown gives the time between probes; nil means 1 s, doubling to 30 s, with jitter.
 	Cooldown backoff.Strategy
@@ -33,17 +33,19 @@ type BreakerOptions struct {
 	OnChange func(open bool)
 }
 
-// Breaker tells an outage from a poison message, by whether other work succeeds
-// meanwhile. Share one among all the policies that call one service. It is safe for
-// concurrent use. docs/outages.md has all the rules, and their limits.
+// Breaker stops the calls to a service that is down. It tells an outage from an item that
+// always fails, by whether other work succeeds meanwhile. Share one among all the
+// policies that call one service. It is safe for concurrent use. docs/outages.md has all
+// the rules, and their limits.
 //
 // It opens when 10 different calls or items fail with no success between. While it is
 // open, [Do], [Async] and the HTTP transport fail at once with [ErrOpen], and items and
 // streams wait, without using up their retries. After each cooldown one attempt goes
 // through as a probe, and its success closes the breaker.
 //
-// An item gives up only on evidence: other work must have succeeded between its first
-// failure and its last attempt.
+// An item needs evidence that the service works before it gives up: other work must have
+// succeeded between its first failure and its last attempt. If none does,
+// [BreakerOptions.Patience] ends the wait.
 type Breaker struct {
 	opts  BreakerOptions
 	epoch atomic.Uint64 // counts the changes, so it is odd while open; written under mu

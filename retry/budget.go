@@ -12,8 +12,8 @@ import (
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
-// BudgetOptions sizes a [Budget]. A field that is 0 gets its default; for next
-// to none, give a tiny number.
+// BudgetOptions sizes a [Budget]. A field that is 0 gets its default. To earn almost
+// nothing, give a tiny number.
 type BudgetOptions struct {
 	Burst     int     // the tokens at the start, and the most it holds; default 100
 	Ratio     float64 // earned by each first attempt; default 0.2

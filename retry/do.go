@@ -12,9 +12,9 @@ import (
 // Do calls task until it succeeds or p gives up. Attempts, hooks and waits are
 // all on the caller's goroutine; only a hedge's copies have goroutines of their own.
 //
-// As everywhere, count on the task's context only until the task returns. A task
-// that returns success has succeeded, even if ctx ended meanwhile. A panic is
-// returned as an [*observable.PanicError].
+// The task's context is good only until the task returns. A task that returns success has
+// succeeded, even if ctx ended meanwhile. A panic is returned as an
+// [*observable.PanicError].
 func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, error)) (T, error) {
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)

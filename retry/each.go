@@ -28,24 +28,24 @@ type EachOptions[T any] struct {
 	// that waits for a retry holds up its own key. The items behind it count toward
 	// MaxPending, so a busy key that is stuck pauses the source. "" is a key like any other.
 	Key func(T) string
-	// DeadLetter, if set, gets each item that gives up, before its key moves on. An
-	// error or a panic cancels the other items at once, and ends the stream.
+	// DeadLetter, if set, stores each item that gives up, before the next item of its key
+	// starts. An error or a panic cancels the other items at once, and ends the stream.
 	DeadLetter func(context.Context, T, error) error
 	// Stop is the graceful shutdown. Once it is closed the source is drained, as by
 	// operators.DrainOn, and the stream completes when the accepted items are done. Do
 	// not use the Done of the subscription's own context, which cancels them.
 	//
-	// Retries are seen through for ParkAfter at most. An item whose wait would end later
-	// is parked; if it cannot be, a consumer hands it back, and Each waits. An item that
-	// waits for a breaker or for evidence is parked too; if it cannot be, a consumer hands
-	// it back, and Each gives it a Result with [ErrOpen] and no dead letter. The items of its
-	// key that are behind it go the same way.
+	// After the stop, retries go on for ParkAfter. An item whose wait would end later is
+	// parked; if it cannot be, a consumer hands it back to its broker, and Each waits for
+	// it. An item that waits for a breaker or for evidence is parked too; if it cannot be, a
+	// consumer hands it back, and Each gives it a Result with [ErrOpen] and no dead letter.
+	// The items of its key that are behind it go the same way.
 	Stop <-chan struct{}
 	// Size, if set, returns an item's bytes. The consumers default to the length of
 	// the payload.
 	Size func(T) int
-	// MaxBytes pauses the source while the pending items hold this much; 0 means
-	// 256 MiB. An item that is larger than the limit is still taken.
+	// MaxBytes pauses the source while the pending items hold this much, as Size measures
+	// them; 0 means 256 MiB. An item that is larger than the limit is still taken.
 	MaxBytes int
 	// PolicyFor, if set, replaces the policy for each item: to give each tenant a limiter
 	// or a breaker of its own, say. A batch holds only items whose policies have the same
@@ -55,8 +55,9 @@ type EachOptions[T any] struct {
 	// letter and parking. The handler of a batch gets them only if the item is alone in it.
 	Context func(context.Context, T) context.Context
 	// Parking, if set, stores each item whose wait is at least ParkAfter. The item leaves
-	// the process and frees its place and its key, so it gives up its order. If parking
-	// fails, it waits in the process, and the policy's logger and the Monitor say why.
+	// the process, so it does not count toward MaxPending, and later items of its key pass
+	// it. If parking fails, it waits in the process, and the policy's logger and the Monitor
+	// say why.
 	//
 	// An open breaker parks nothing before Stop, unless it came from PolicyFor. Then it
 	// parks what it has held for ParkAfter, so that one tenant cannot fill MaxPending.
@@ -81,12 +82,12 @@ type Result[T, R any] struct {
 	Attempts int   // with Progress.Attempts, but without the batches that failed as a whole
 }
 
-// Each calls handle for every value of src, and retries each one separately. An
-// item that waits holds no worker, and retries take turns with fresh items. An item
-// that gives up, or whose handler or policy panics, is dead-lettered and is a Result
-// with Err, and the stream goes on.
+// Each calls handle for every value of src, and retries each one separately. An item that
+// waits holds no worker, and retries take turns with fresh items. An item that gives up,
+// or whose handler or policy panics, goes to DeadLetter and gives a Result with Err, and
+// the stream goes on.
 //
-// Results come as items finish, so out of order: never commit offsets from them.
+// Results come as items finish, so they are out of order: never commit offsets from them.
 // Items cut off by cancellation give no Result, no dead letter and no OnGiveUp.
 //
 // Items wait for an open [Breaker], and for the tokens of an empty [Budget]. One that

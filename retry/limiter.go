@@ -22,10 +22,10 @@ type LimiterOptions struct {
 // Limiter keeps the attempts at a service within a rate and a number at once. Share
 // one among all the policies that call the service. It is safe for concurrent use.
 //
-// It admits every attempt, first or not, in order of arrival. The wait holds no
-// worker, and does not count toward the attempt's timeout. A call whose turn would
-// come after its context's deadline fails at once. When an attempt fails with an
-// [After] hint, the whole limiter holds until then.
+// It admits every attempt, first or not, in order of arrival. The wait holds no worker,
+// and does not count toward the attempt's timeout. A call whose turn would come after its
+// context's deadline fails at once. When an attempt fails with an [After] hint, the
+// limiter admits nothing until then.
 //
 // A call inside an attempt that the same limiter admitted needs no second place under
 // Concurrent. The first such call uses the attempt's turn, and the others take their own.

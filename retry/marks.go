@@ -7,9 +7,9 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// Permanent marks err as not worth retrying. The mark stops the nearest policy,
-// however deeply it is wrapped, and that policy uses it up: an outer one sees a
-// plain error. Permanent(nil) is nil.
+// Permanent marks err as not worth retrying. The mark is found however deeply the error
+// is wrapped. It stops only the innermost policy: an outer one sees a plain error.
+// Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

@@ -84,10 +84,10 @@ func (p Policy) WithMaxRetries(n int) Policy {
 	return p.with(func(r *rules) { r.maxRetries = n })
 }
 
-// If retries only the errors that retryable accepts; by default that is all of
-// them. Given twice, both must accept. It is asked after every failure, except an
-// attempt's timeout and [ErrCompleted]. An error of the task's own is put to it even
-// if it comes after the timeout.
+// If retries only the errors that retryable accepts; by default that is all of them.
+// Given twice, both must accept. It is asked after every failure, except a panic, a
+// [Permanent] error, an attempt's timeout and [ErrCompleted]. It is asked about an error
+// of the task's own even if it comes after the timeout.
 func (p Policy) If(retryable func(error) bool) Policy {
 	check.NotNil("Policy.If", "retryable", retryable != nil)
 	return p.with(func(r *rules) { r.retryable = append(slices.Clip(r.retryable), retryable) })
@@ -116,9 +116,9 @@ func (p Policy) WithMaxElapsed(d time.Duration) Policy {
 	return p.with(func(r *rules) { r.maxElapsed = d })
 }
 
-// WithResetAfter counts a stream's attempt as a recovery once it has lasted for
-// healthy past its first value; 0 means never. A recovery restarts the count,
-// the backoff and the elapsed time: when that attempt fails, it counts as the first.
+// WithResetAfter counts a stream's attempt as a recovery once it has lasted for the given
+// time after its first value; 0 means never. A recovery restarts the count, the backoff
+// and the elapsed time: when that attempt fails, it counts as the first.
 func (p Policy) WithResetAfter(healthy time.Duration) Policy {
 	check.AtLeast("Policy.WithResetAfter", "healthy", healthy, 0)
 	return p.with(func(r *rules) { r.resetAfter = healthy })
@@ -188,25 +188,26 @@ func (p Policy) WithHedge(after time.Duration, extra int) Policy {
 // OnAttempt adds a function that runs as each attempt starts, and should be quick. The
 // attempt, with all its hedged copies, runs under the context that f returns. The
 // function that f returns, unless it is nil, is called exactly once with the attempt's
-// outcome, however the attempt ends. If a stream is left or drained, that is a success
-// once the attempt has given a value, and [context.Canceled] before.
+// outcome, however the attempt ends. If a stream is drained, or stopped from downstream,
+// the outcome is a success if the attempt has given a value, and otherwise
+// [context.Canceled].
 func (p Policy) OnAttempt(f func(context.Context, Attempt) (context.Context, func(error))) Policy {
 	check.NotNil("Policy.OnAttempt", "f", f != nil)
 	return p.with(func(r *rules) { r.onAttempt = r.onAttempt.then(f) })
 }
 
-// OnRetry adds a hook that runs before each wait. Hooks run in the order given
-// and may block; the wait starts when they have returned, unless a limit on time
-// is so near that it must include them. Calls and items that share the policy run
+// OnRetry adds a hook that runs before each wait. Hooks run in the order given and may
+// block; the wait starts when they have returned. If that would pass a limit on time, the
+// time that they took counts toward the wait. Calls and items that share the policy run
 // their hooks concurrently, but one [Each] runs no more than Workers at once.
 func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnRetry", "f", f != nil)
 	return p.with(func(r *rules) { r.onRetry = append(slices.Clip(r.onRetry), f) })
 }
 
-// OnGiveUp adds a hook that runs once, with the final error, before the end is
-// reported. It also runs when the context ends after a failure, and then gets
-// that ended context; but not when downstream merely leaves.
+// OnGiveUp adds a hook that runs once, with the final error, before the end is reported.
+// It also runs when the context ends after a failure, and then gets that ended context.
+// It does not run when a stream is stopped from downstream, as by Take.
 func (p Policy) OnGiveUp(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnGiveUp", "f", f != nil)
 	return p.with(func(r *rules) { r.onGiveUp = append(slices.Clip(r.onGiveUp), f) })
@@ -214,7 +215,7 @@ func (p Policy) OnGiveUp(f func(context.Context, Event)) Policy {
 
 // Event describes a failure to a hook.
 type Event struct {
-	Attempt int           // the attempt that failed, from 1; 0 if a guard refused the first
+	Attempt int           // the attempt that failed, from 1; 0 if none was allowed to start
 	Err     error         // its error; for OnGiveUp, the final error
 	Delay   time.Duration // the wait that follows; 0 for OnGiveUp
 	Elapsed time.Duration // since the first failure

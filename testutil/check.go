@@ -10,7 +10,7 @@ import (
 
 // CheckOperator puts op through the contract in package observable's documentation, with
 // the experiments that test the built-in operators. It subscribes more than once; it
-// cancels, pauses and drains at every instant; and it has the source fail, panic, and
+// cancels, pauses and drains at every instant; and it makes the source fail, panic, and
 // send a flood of values. Each experiment is a subtest on virtual time, so call
 // CheckOperator outside [Run]. It stops at the first breach, and names the rule.
 //

@@ -34,9 +34,9 @@ type Harness struct {
 	clues []func() string // what each source and recorder is waiting for, or ""
 }
 
-// Run runs body on virtual time, in a [testing/synctest] bubble. The library's
-// timers and goroutines go one at a time, in order of due time and then of
-// creation, and everything settles after each. [time.Sleep], [time.Now] and
+// Run runs body on virtual time, in a [testing/synctest] bubble. The library's timers and
+// goroutines go one at a time, in order of due time and then of creation, and each runs
+// until it blocks before the next starts. [time.Sleep], [time.Now] and
 // [context.WithTimeout] share the clock, and jitter is the same on every run.
 //
 // Time moves in [Harness.Advance], and by itself whenever body blocks. When body
@@ -73,7 +73,7 @@ func Explore(t *testing.T, seeds int, body func(t *testing.T, h *Harness)) {
 // Contexts derived from it do so too.
 func (h *Harness) Context() context.Context { return h.ctx }
 
-// Advance runs all that is due up to and at now+d. Advance(0) lets things settle.
+// Advance runs all that is due up to and at now+d. Advance(0) runs all that is due now.
 func (h *Harness) Advance(d time.Duration) {
 	check.AtLeast("Harness.Advance", "d", d, 0)
 	select {

@@ -16,8 +16,8 @@ type Legend[T any] struct {
 	Err    error // for "#"
 }
 
-// Marbles is [Cold] from a diagram, in RxJS's notation. Each value is its own
-// symbol, as a string.
+// Marbles is [Cold] from a marble diagram: a timeline in a string, in RxJS's notation.
+// Each value is its own symbol, as a string.
 //
 //	a       a value: any letter or digit
 //	|  #    completion, and an error

@@ -7,8 +7,8 @@ import (
 )
 
 // Context is context.WithCancel, built only if somebody looks. Many tasks never
-// ask for Done, and then it costs no channel and no lock in the parent. All of
-// its methods suit any goroutine.
+// ask for Done, and then it costs no channel and no lock in the parent. It is
+// safe for concurrent use.
 type Context struct {
 	Parent context.Context
 	state  atomic.Pointer[builtContext]

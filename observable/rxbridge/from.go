@@ -18,8 +18,8 @@ import (
 	"github.com/rebound-go/rebound/observable"
 )
 
-// ErrReused is the failure when a factory returns the same observable twice
-// running. No policy retries it.
+// ErrReused is the failure when a factory returns the same observable twice in a row. No
+// policy retries it.
 var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo observable again; build a new one in each call")
 
 // From makes a typed stream of the RxGo chain that build returns. It takes a

@@ -1,5 +1,5 @@
-// Package httpretry retries HTTP requests. [NewTransport] does it for a whole
-// client; [Check] sorts replies for a task that you retry yourself.
+// Package httpretry retries HTTP requests. [NewTransport] does it for a whole client;
+// [Check] turns a reply into an error, for a task that you retry yourself.
 package httpretry
 
 import (

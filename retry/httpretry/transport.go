@@ -11,22 +11,22 @@ import (
 // NewTransport returns a RoundTripper that sends through base, or through
 // [http.DefaultTransport] if base is nil, and retries as p says.
 //
-// It retries the statuses that [Check] does, and network errors that may pass,
-// for a request that is safe to repeat. Such a request is idempotent: GET, HEAD,
-// OPTIONS, TRACE, PUT, DELETE, or with an Idempotency-Key or X-Idempotency-Key
-// that is not blank. Its body, if any, has a GetBody or can seek, as a file can.
-// Any other request is retried only when the server cannot have acted on it. A
-// malformed request, a refused certificate and refused credentials never are.
+// It retries the statuses that [Check] does, and network errors that may be temporary,
+// for a request that is safe to repeat. Such a request is idempotent: GET, HEAD, OPTIONS,
+// TRACE, PUT, DELETE, or with an Idempotency-Key or X-Idempotency-Key that is not blank.
+// Its body, if any, has a GetBody or can seek, as a file can. Any other request is
+// retried only when the server cannot have acted on it. A malformed request, a refused
+// certificate and refused credentials never are.
 //
-// When p gives up after a reply, the caller gets that reply, body and all. If the
-// context has ended, or the last attempt got no reply, the caller gets an error.
-// A reply that is discarded is drained before the wait, for up to 64 KiB and
-// 100 ms, so that its connection can be used again. If it was too long for that
-// and p gives up after the wait, the caller gets an error in its place.
+// When p gives up after a reply, the caller gets that reply, body and all. If the context
+// has ended, or the last attempt got no reply, the caller gets an error. A reply that is
+// discarded is read before the wait, for up to 64 KiB and 100 ms, so that its connection
+// can be used again. If it was too long for that and p gives up after the wait, the
+// caller gets an error in its place.
 //
-// A failure that may pass counts for p's breaker and limiter even if the request
-// cannot be repeated. A request is hedged only if it is safe to repeat, has no
-// trailer, and has no body or a GetBody.
+// A retryable failure counts for p's breaker and limiter even if the request cannot be
+// repeated. A request is hedged only if it is safe to repeat, has no trailer, and has no
+// body or a GetBody.
 //
 // The attempt timeout ends with the reply's headers. What happens while the
 // caller reads the body is not retried; for that, read it inside [retry.Do].

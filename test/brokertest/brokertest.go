@@ -25,7 +25,8 @@ func Await(t testing.TB, what string, condition func() bool) {
 	require.Eventually(t, condition, Patience, 2*time.Millisecond, "waiting for %s", what)
 }
 
-// Journal notes the numbers of the messages that were handled. It suits any goroutine.
+// Journal notes the numbers of the messages that were handled. It is safe for concurrent
+// use.
 type Journal struct {
 	mu   sync.Mutex
 	seen []int

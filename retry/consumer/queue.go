@@ -14,7 +14,8 @@ import (
 )
 
 // queue is a session's link to a Queue. This file has what it holds; receive.go,
-// ack.go, keepalive.go, suspect.go and reserve.go have what it does with that.
+// ack.go, keepalive.go, suspect.go, backlog.go and reserve.go have what it does
+// with that.
 type queue[M any] struct {
 	Queue[M]
 	s    *session[M]

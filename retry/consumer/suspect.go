@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
@@ -26,7 +25,7 @@ const (
 	// because its key or a breaker holds it.
 	startTime = time.Second
 	// noiseTime is how long suspects wait for quiet, which retries may never give.
-	noiseTime = time.Minute
+	noiseTime = 10 * time.Second
 	// stallTime is how long others are held up to save their deliveries. There must be
 	// an end to that: they may be another tenant's, or the evidence that a breaker needs.
 	stallTime = 10 * time.Minute
@@ -115,55 +114,6 @@ func (q *queue[M]) mayRun() bool {
 		g.stall.begin()
 	}
 	return true
-}
-
-// chooseFront moves a condemned message to the front, so that no crash comes before its
-// dead letter. Otherwise parked messages and the others take turns, by the count of
-// deliveries: two that always come together would else always die together.
-func (q *queue[M]) chooseFront() {
-	waiting := q.backlogged()
-	first := slices.IndexFunc(waiting, func(d *delivery[M]) bool { return d.lease.suspect && d.unfit != nil })
-	if first < 0 {
-		first = slices.IndexFunc(waiting, func(d *delivery[M]) bool { return !d.lease.from.parked })
-		if first >= 0 && waiting[first].lease.spare%2 == 0 {
-			first = slices.IndexFunc(waiting, func(d *delivery[M]) bool { return d.lease.from.parked })
-		}
-	}
-	if first > 0 {
-		q.setBacklog(slices.Concat(waiting[first:first+1], waiting[:first], waiting[first+1:]))
-	}
-}
-
-// surplus returns what can be handed back of the backlog. The first of the parked messages
-// and the first of the others stay, since they would only come again at once.
-func (q *queue[M]) surplus() (surplus []*delivery[M]) {
-	if q.HandBack == nil {
-		return nil
-	}
-	seen := map[*receiver[M]]bool{}
-	for _, d := range q.backlogged() {
-		if seen[d.lease.from] && d.lease.spare >= fewSpares && !d.finished.Load() {
-			surplus = append(surplus, d)
-		}
-		seen[d.lease.from] = true
-	}
-	return surplus
-}
-
-func (q *queue[M]) backlogged() []*delivery[M] {
-	all := make([]*delivery[M], q.backlog.Len())
-	for i := range all {
-		all[i] = q.backlog.Pop()
-		q.backlog.Push(all[i])
-	}
-	return all
-}
-
-func (q *queue[M]) setBacklog(all []*delivery[M]) {
-	q.backlog = fifo.Ring[*delivery[M]]{}
-	for _, d := range all {
-		q.backlog.Push(d)
-	}
 }
 
 func (q *queue[M]) hasWaitedForQuiet() bool {

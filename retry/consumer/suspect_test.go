@@ -193,7 +193,7 @@ func TestOpenBreakerTakesOneSuspectForEachProbe(t *testing.T) {
 }
 
 func TestSuspectsGoOnBesideHandlersThatNeverPause(t *testing.T) {
-	for hangs, within := range map[string]time.Duration{"a1": 2 * time.Minute, "a3": 12 * time.Minute} {
+	for hangs, within := range map[string]time.Duration{"a1": 15 * time.Second, "a3": 12 * time.Minute} {
 		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 			q := newScriptedQueue(h)
 			q.Deliveries = countInValue
@@ -206,9 +206,9 @@ func TestSuspectsGoOnBesideHandlersThatNeverPause(t *testing.T) {
 			for _, delivery := range []string{hangs, "b3", "c3", "d3", "e1"} {
 				q.send(delivery)
 			}
-			h.Advance(50 * time.Second)
+			h.Advance(9 * time.Second)
 			assert.Empty(t, results.all())
-			h.Advance(within - 50*time.Second)
+			h.Advance(within - 9*time.Second)
 			assert.Len(t, results.all(), 4)
 		})
 	}

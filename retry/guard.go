@@ -64,9 +64,9 @@ type admission struct {
 	refusal error         // the Reason for which the work gives up
 	hold    time.Duration // how long to wait at most before asking again
 	refund  int           // earlier failures that turn out to use up no retry
-	since   time.Duration // these are as in step
-	least   time.Duration
-	probe   bool
+	since   time.Duration // for a hold in an outage: when that began
+	least   time.Duration // how long a hold is sure to last
+	probe   bool          // these three are the circumstances of the step
 	outage  bool
 	inTurn  bool
 }
@@ -76,6 +76,8 @@ type passes struct {
 	visitor
 	all     [guardKinds]pass
 	holding pass // the one that it waits for in turn
+
+	heldSince, heldAtLeast time.Duration // from the admission of the latest hold
 }
 
 // join introduces the series to its policy's guards, of which there must be some.

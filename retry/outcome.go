@@ -26,17 +26,23 @@ type outcome struct {
 }
 
 // judge reads a failure, and asks the policy's predicates about it.
-func (r *rules) judge(err error) outcome {
+func (r *rules) judge(err error) (o outcome) {
+	o.read(r, err)
+	return o
+}
+
+func (o *outcome) read(r *rules, err error) {
 	var m marks
 	m.read(err, false)
-	o := outcome{err: err, hint: min(m.hint, r.maxHint), panicked: m.panicked, misuse: m.misuse}
+	o.err, o.hint, o.panicked, o.misuse = err, min(m.hint, r.maxHint), m.panicked, m.misuse
 	o.inherent = m.panicked || m.permanent || m.misuse
 	o.refused = m.open && !o.inherent
-	if own := r.taskError(err); !o.inherent && own != nil && !r.accepts(own) {
-		o.err, o.inherent = own, true
+	if !o.inherent && len(r.retryable) > 0 {
+		if own := r.taskError(err); own != nil && !r.accepts(own) {
+			o.err, o.inherent = own, true
+		}
 	}
 	o.final = o.inherent || m.unrepeatable
-	return o
 }
 
 // taskError returns what the task has to say in err, or nil if err only reports this

@@ -77,10 +77,10 @@ func (it *item[T, R]) park(now time.Duration) {
 	case x.step.do == wait:
 		delay = max(x.until-now, 0)
 	case x.step.inTurn:
-		delay = x.step.least
+		delay = it.series.passes.heldAtLeast
 	case !d.stopping:
 		// The longer an outage has lasted, the less often its items come back to look.
-		delay = max(d.ParkAfter, min((now-x.step.since)/4, maxOutageParking))
+		delay = max(d.ParkAfter, min((now-it.series.passes.heldSince)/4, maxOutageParking))
 	}
 	progress, atStop := it.series.progress(delay), d.stopping
 	it.lineUp(&d.parkers, func(ctx context.Context) error { return d.Parking.Park(ctx, it.input, progress) }, func(err error, _ bool) {

@@ -75,7 +75,7 @@ func (it *item[T, R]) leaveAt(now time.Duration) time.Duration {
 	case x.half != nil && x.wasParked:
 		// Parking dissolves a half. Done every time, it would never find the bad item.
 	case x.step.inTurn:
-		if x.step.least >= d.ParkAfter && !x.parkFailed && it.hasOwn(limiterPlace) {
+		if it.series.passes.heldAtLeast >= d.ParkAfter && !x.parkFailed && it.hasOwn(limiterPlace) {
 			return now
 		}
 	case waits && !x.step.outage && !x.parkFailed:
@@ -86,7 +86,7 @@ func (it *item[T, R]) leaveAt(now time.Duration) time.Duration {
 	case !waits && x.step.outage && it.hasOwn(breakerPlace):
 		// One that has been parked before, or that holds up a key, goes as soon as the
 		// outage is that old.
-		held := x.step.since
+		held := it.series.passes.heldSince
 		if !x.wasParked && it.key == nil {
 			held = max(held, x.accepted)
 		}

@@ -24,6 +24,7 @@ type series struct {
 	charged  int           // those of them that count toward MaxRetries
 	since    time.Duration // the first failure, on the clock of sched.Now
 	previous time.Duration // what the backoff returned last
+	hooksDue time.Duration // when the last OnRetry hooks became due
 	last     error
 
 	kind     kind
@@ -43,16 +44,19 @@ const (
 	forItem               // also waits for tokens and evidence, and leaves the deadline to its stream
 )
 
-// step is what the entry point must do next.
+// step is what the entry point must do next. It is small enough to stay in registers,
+// without which a resubscription takes a third longer.
 type step struct {
-	do     action
-	probe  bool          // for attempt: it tests a service that may be down
-	outage bool          // for wait and hold: the cause is a service that may be down
-	inTurn bool          // for hold: other work under the same guards has to wait too
-	delay  time.Duration // how long to wait, or at most to hold
-	least  time.Duration // for hold: how long it is sure to last
-	since  time.Duration // when the hooks became due, or the outage began
-	err    error         // the final error, if there is to be no other attempt
+	do action
+	circumstances
+	delay time.Duration // how long to wait, or at most to hold
+	err   error         // the final error, if there is to be no other attempt
+}
+
+type circumstances struct {
+	probe  bool // for attempt: it tests a service that may be down
+	outage bool // for wait and hold: the cause is a service that may be down
+	inTurn bool // for hold: other work under the same guards has to wait too
 }
 
 type action uint8
@@ -92,12 +96,12 @@ func (s *series) ask(ctx context.Context, r request) step {
 	case a.refusal != nil:
 		return s.refuse(a.refusal)
 	case a.hold == 0:
-		return step{do: attempt, probe: a.probe}
+		return step{do: attempt, circumstances: circumstances{probe: a.probe}}
 	case left <= 0:
 		return s.refuse(ErrExhausted)
 	}
-	s.delayed = true
-	return step{do: hold, delay: min(a.hold, left), outage: a.outage, inTurn: a.inTurn, least: a.least, since: a.since}
+	s.delayed, s.passes.heldSince, s.passes.heldAtLeast = true, a.since, a.least
+	return step{do: hold, delay: min(a.hold, left), circumstances: circumstances{outage: a.outage, inTurn: a.inTurn}}
 }
 
 // begin starts the attempt that was admitted, and returns its context.
@@ -122,14 +126,15 @@ func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
 	}
 	before := s.last
 	s.record(err)
-	o := s.rules.judge(err)
+	var o outcome
+	o.read(s.rules, err)
 	if s.kind == forItem && o.refused {
 		return s.standBack(ctx)
 	}
 	o.quiet, o.last, s.rejected = quiet, o.final || s.charged >= s.rules.maxRetries, 0
-	s.excused = s.passes.report(o)
+	s.excused = s.passes != nil && s.passes.report(o)
 	if s.excused {
-		return s.retry(ctx, step{delay: s.stretch(o.hint)})
+		return s.retry(ctx, s.stretch(o.hint))
 	}
 	s.charged++
 	switch {
@@ -141,7 +146,7 @@ func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
 		return s.refuse(ErrExhausted)
 	}
 	s.previous = s.rules.backoff(backoff.Step{Retry: s.charged, Previous: s.previous, Rand: s.clock.Rand()})
-	return s.retry(ctx, step{delay: max(s.previous, s.stretch(o.hint))})
+	return s.retry(ctx, max(s.previous, s.stretch(o.hint)))
 }
 
 // standBack is what follows when a breaker inside an item's handler was open. That
@@ -150,23 +155,25 @@ func (s *series) standBack(ctx context.Context) step {
 	s.passes.withdraw()
 	s.excused, s.rejected = true, min(s.rejected+1, 64)
 	delay := defaultCooldown(backoff.Step{Retry: int(s.rejected), Rand: s.clock.Rand()})
-	return s.retry(ctx, step{delay: delay, outage: true})
+	st := s.retry(ctx, delay)
+	st.outage = true
+	return st
 }
 
-// retry returns the wait in st, behind its hooks, unless a limit rules it out.
-func (s *series) retry(ctx context.Context, st step) step {
-	reason := s.tooLate(ctx, st.delay)
-	if reason == nil && !s.excused {
+// retry returns a wait, behind its hooks, unless a limit rules it out.
+func (s *series) retry(ctx context.Context, delay time.Duration) step {
+	reason := s.tooLate(ctx, delay)
+	if reason == nil && !s.excused && s.passes != nil {
 		reason = s.passes.reserve()
 	}
-	if reason != nil {
+	switch {
+	case reason != nil:
 		return s.refuse(reason)
+	case len(s.rules.onRetry) > 0:
+		s.hooksDue = sched.Now()
+		return step{do: announce, delay: delay}
 	}
-	st.do = wait
-	if len(s.rules.onRetry) > 0 {
-		st.do, st.since = announce, sched.Now()
-	}
-	return st
+	return step{do: wait, delay: delay}
 }
 
 // hooks returns a function that runs the hooks of an announce step. It does not
@@ -202,7 +209,7 @@ func (s *series) announced(ctx context.Context, st step, panicked error) step {
 	if s.tooLate(ctx, st.delay) == nil {
 		return st
 	}
-	st.delay = max(st.delay-(sched.Now()-st.since), 0)
+	st.delay = max(st.delay-(sched.Now()-s.hooksDue), 0)
 	if reason := s.tooLate(ctx, st.delay); reason != nil {
 		return s.refuse(reason)
 	}

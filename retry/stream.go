@@ -91,7 +91,11 @@ func (r *stream[T]) Context() context.Context {
 // when the attempt really starts.
 func (r *stream[T]) Begin() {
 	s := &r.series
-	if s.passes == nil && s.timeLeft() == forever || r.scope.Ready() {
+	if s.passes == nil && s.timeLeft() == forever {
+		r.subscribe() // There is nobody to ask.
+		return
+	}
+	if r.scope.Ready() {
 		r.follow(s.admit(r.scope.Context()))
 		return
 	}

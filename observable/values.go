@@ -45,7 +45,7 @@ func Fail[T any](err error) Observable[T] {
 // use operators.Process.
 func Defer[T any](build func() Observable[T]) Observable[T] {
 	check.NotNil("observable.Defer", "build", build != nil)
-	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		s.Soon(func() { engine.Source[T](build()).Must("observable.Defer", "the result of build").Into(s, out) })
-	})
+	return Observable[T](engine.Deferred(func(s *engine.Scope, out engine.Sink[T]) {
+		engine.Source[T](build()).Must("observable.Defer", "the result of build").Into(s, out)
+	}))
 }

@@ -56,7 +56,9 @@ func Buffer[T any](src observable.Observable[T], n int) observable.Observable[T]
 	}
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		up, held := s.Decoupled(), engine.NewOutbox(s, out)
-		held.Sent = func() { up.SetPaused(held.Len() >= n) }
+		var consumer *engine.Gatherer[T]
+		held.Sent = func() { up.SetPaused(consumer.Fills(n - held.Len())) }
+		consumer = out.Gather(held.Sent)
 		in.Attach(up, func(v T) {
 			held.Next(v)
 			held.Sent()

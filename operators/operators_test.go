@@ -348,3 +348,20 @@ func TestEndlessSiblingDoesNotHoldUpACall(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
+
+// A consumer takes several values at a time from a Buffer just before it.
+func TestBufferKeepsItsExactSizeForABlockingConsumer(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		made, next := 0, 0
+		buffered := op.Buffer(op.Concat(op.Tap(observable.Range(0, 1000), func(int) { made++ }), observable.Fail[int](errBoom)), 200)
+		err := buffered.ForEach(h.Context(), func(v int) error {
+			h.Advance(ms)
+			require.Equal(t, next, v)
+			next++
+			require.Equal(t, min(next+200, 1000), made)
+			return nil
+		})
+		assert.Same(t, errBoom, err)
+		assert.Equal(t, 1000, next)
+	})
+}

@@ -28,7 +28,7 @@ type gate struct {
 // SetPaused pauses s at once, or resumes it: in a later job, if sources are lined
 // up. s must come from Gated or Decoupled.
 func (s *Scope) SetPaused(paused bool) {
-	if !s.stopped {
+	if !s.stopped && (paused || s.gate.closed) {
 		s.gate.request(s.sub, paused)
 	}
 }

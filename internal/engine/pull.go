@@ -23,7 +23,12 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 		<-u.done
 	}()
 
-	u.jobs.Push(jobFunc(func() { Wire(u, src, c.put) }))
+	c.gatherer.sub = u
+	u.jobs.Push(jobFunc(func() {
+		if !u.root.stopped {
+			src.start(&u.root, Sink[T]{Next: c.put, End: u.end, gatherer: &c.gatherer})
+		}
+	}))
 	u.work(consumer)
 	for !c.left {
 		v, ok := c.take()
@@ -33,6 +38,7 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 			return cmp.Or(u.err, fault.Cause(ctx))
 		case ctx.Err() == nil && !yield(v):
 			c.left = true
+		case c.gatherer.values.Len() > 0:
 		case u.tryAcquire():
 			c.pullHere()
 		default:
@@ -53,6 +59,8 @@ type cursor[T any] struct {
 	ended  bool
 	left   bool // yield wants no more
 	handed chan T
+
+	gatherer Gatherer[T]
 }
 
 func (c *cursor[T]) run() { c.gate.open() }
@@ -63,7 +71,12 @@ func (c *cursor[T]) pullHere() {
 	defer u.guard(&returned)
 	u.role = consumer
 	u.beginJob()
+	c.gatherer.active = c.gatherer.regulate != nil
 	c.gate.open()
+	if c.gatherer.active && c.gatherer.publish() {
+		c.gate.set(true)
+		u.role = guest
+	}
 	returned = true
 	if !u.release() {
 		u.work(u.role)
@@ -75,6 +88,9 @@ func (c *cursor[T]) put(v T) {
 	switch {
 	case u.direct:
 		c.yieldHere(v)
+	case c.gatherer.active:
+		c.gatherer.values.Push(v)
+		c.gate.set(c.gatherer.values.Len() == maxGather)
 	case u.role == consumer:
 		c.gate.set(true)
 		c.value, c.full = v, true
@@ -104,6 +120,9 @@ func (c *cursor[T]) take() (v T, ok bool) {
 	if c.full {
 		v, c.value, c.full = c.value, v, false
 		return v, true
+	}
+	if c.gatherer.values.Len() > 0 {
+		return c.gatherer.take(), true
 	}
 	v, ok = <-c.handed
 	c.ended = !ok

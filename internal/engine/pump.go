@@ -38,7 +38,11 @@ func (p *Pump) Next() bool {
 }
 
 // Suspend arranges a call of emit for when the scope is next ready.
-func (p *Pump) Suspend() { p.await(p.scope.gate.blocker()) }
+func (p *Pump) Suspend() {
+	if !p.queued {
+		p.await(p.scope.gate.blocker())
+	}
+}
 
 // await lines p up at g, or queues it as a job if g is nil.
 func (p *Pump) await(g *gate) {

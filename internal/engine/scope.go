@@ -143,14 +143,18 @@ func (s *Scope) Send(f func()) { s.sub.send(&scoped{s, f}) }
 
 // Soon runs f now if the job has fuel, and otherwise as Post does.
 func (s *Scope) Soon(f func()) {
+	if s.spend() {
+		f()
+	} else {
+		s.Post(f)
+	}
+}
+
+func (s *Scope) spend() bool {
 	u := s.sub
 	u.fuel--
-	if u.fuel >= 0 {
-		f()
-		return
-	}
-	u.gaveWay = true
-	s.Post(f)
+	u.gaveWay = u.gaveWay || u.fuel < 0
+	return u.fuel >= 0
 }
 
 // Pass gives v to next as work of s, which is then to blame for a panic.

@@ -16,6 +16,8 @@ type Source[T any] struct {
 type Sink[T any] struct {
 	Next func(T)
 	End  func(error)
+
+	gatherer *Gatherer[T] // set in the sink of a blocking consumer
 }
 
 // New makes a Source that calls start for each subscription. start may run on
@@ -23,6 +25,17 @@ type Sink[T any] struct {
 // sink, only through a Pump, a Timer, a task or Soon.
 func New[T any](start func(s *Scope, out Sink[T])) Source[T] {
 	return Source[T]{start: start}
+}
+
+// Deferred is New for a start that runs user code. It is called as by Soon.
+func Deferred[T any](start func(s *Scope, out Sink[T])) Source[T] {
+	return New(func(s *Scope, out Sink[T]) {
+		if s.spend() {
+			start(s, out)
+		} else {
+			s.Post(func() { start(s, out) })
+		}
+	})
 }
 
 // Must returns src, and panics in the name of fn if it is the zero Source.

@@ -66,6 +66,10 @@ func (s *simulation) conserve(ctx context.Context, seed int) {
 		sched.From(ctx).AfterFunc(s.ticks(20), stopNow)
 	}
 
+	if s.rand.IntN(4) == 0 {
+		pipeline = op.Buffer(pipeline, 1+s.rand.IntN(80))
+	}
+
 	slowness := s.rand.IntN(3)
 	var err error
 	if slowness == 0 {

@@ -92,6 +92,9 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 	if s.rand.IntN(3) == 0 {
 		pipeline = op.DrainOn(pipeline, observable.Timer(s.ticks(20)))
 	}
+	if s.rand.IntN(4) == 0 {
+		pipeline = op.Buffer(pipeline, 1+s.rand.IntN(80))
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -144,8 +144,8 @@ type Log[M any] struct {
 	// attempt, the dead letter and parking then get the message as it first came,
 	// and one that is held for over a second is replaced by its copy.
 	Clone func(M) M
-	// Save, if set, spares Clone for a message that succeeds at once. It copies what
-	// a handler may change from m into spare, and returns spare. That is an earlier
+	// Save, if set, avoids a call of Clone for a message that succeeds at once. It copies
+	// what a handler may change from m into spare, and returns spare. That is an earlier
 	// result of Save which is no longer in use, or else the zero M.
 	Save func(spare, m M) M
 }

@@ -44,9 +44,9 @@ func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M],
 // message is finished by itself. A batch holds at most one message of each key, so on a
 // [Log], Key defaults to the message's own, and messages without one have no order.
 //
-// A batch starts without waiting to fill once the consumer, or any of its partitions,
-// is at a limit. If a partition is revoked while a batch has one of its messages, the
-// call is cancelled, and the other messages run again without blame.
+// A batch starts without waiting to fill once the consumer, or any of its partitions, is
+// at a limit. If a partition is revoked while a batch has one of its messages, the call
+// is cancelled, and the other messages run again without using up a retry.
 func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M], size int, maxWait time.Duration, handle func(context.Context, []M) error) observable.Observable[retry.Result[M, struct{}]] {
 	check.AtLeast("consumer.ConsumeBatch", "size", size, 1)
 	check.AtLeast("consumer.ConsumeBatch", "maxWait", maxWait, 0)

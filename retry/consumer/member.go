@@ -32,9 +32,9 @@ type Member[M any] struct {
 	sweeps     sweeps
 }
 
-// Assign begins one spell of owning a partition. A partition that is revoked and
-// comes back needs a new call, so that nothing from the old spell can move its
-// position. name tells it from the member's other partitions, and appears in logs.
+// Assign gives the member a partition. A partition that is revoked and comes back needs a
+// new call, so that work from before the revocation cannot move its position. name tells
+// it from the member's other partitions, and appears in logs.
 //
 // setPaused stops and resumes fetching from the partition. It must be quick, and must
 // not call the Member or the Partition. Messages that come in spite of it are kept.
@@ -47,9 +47,9 @@ func (m *Member[M]) Assign(name string, setPaused func(paused bool)) *Partition[
 	return p
 }
 
-// Revoke ends the spells of some partitions. It cancels their attempts and waits, and
-// resumes those that were paused. It returns nil when their handlers have returned,
-// so that [Partition.Finished] is final, or an error when ctx ends before that.
+// Revoke takes partitions away from the member. It cancels their attempts and waits, and
+// resumes those that were paused. It returns nil when their handlers have returned, so
+// that [Partition.Finished] is final, or an error when ctx ends before that.
 func (m *Member[M]) Revoke(ctx context.Context, partitions ...*Partition[M]) error {
 	m.remove(partitions)
 	clock := m.s.scope.Scheduler()

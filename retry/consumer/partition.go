@@ -7,7 +7,7 @@ import (
 	"github.com/rebound-go/rebound/internal/fifo"
 )
 
-// Partition is one spell of owning a partition, from [Member.Assign] to
+// Partition is a member's ownership of one partition, from [Member.Assign] to
 // [Member.Revoke]. It is safe for concurrent use, and its methods do not block.
 type Partition[M any] struct {
 	member    *Member[M]
@@ -50,10 +50,10 @@ type run[M any] struct {
 	arrived  int // the sweep after which it was added, or -1 once it is detached
 }
 
-// Add appends fetched messages, in the partition's order, and keeps the slice. next
-// is where the partition goes on behind them. With no messages, Add only moves that
-// position: to where the member begins, say, or past records that are no messages.
-// After Revoke it does nothing.
+// Add appends fetched messages, in the partition's order, and keeps the slice. next is
+// where the partition goes on behind them. With no messages, Add only moves that
+// position: to where the member begins, say, or past records that are not messages. After
+// Revoke it does nothing.
 func (p *Partition[M]) Add(messages []M, next Position) {
 	m := p.member
 	r := &run[M]{messages: messages}

@@ -18,11 +18,11 @@ import (
 // Consume is [retry.Each] over a consumer group. Each subscription builds its own
 // client from the options, which must name the group and the topics.
 //
-// A record is finished when its handler has succeeded, or it is stored as a dead
-// letter or parked. Commits cover only each partition's finished prefix. With no
+// A record is finished when its handler has succeeded, or it is stored as a dead letter
+// or parked. A commit stops at the partition's first unfinished record. With no
 // DeadLetter, a record that gives up stays uncommitted and ends the stream with its
-// error. A handler may change its record: later attempts and the dead letter get it
-// as it first came.
+// error. A handler may change its record: later attempts and the dead letter get it as it
+// first came.
 //
 // Key defaults to the topic and partition. MaxPending counts per partition, and a
 // full partition is paused alone. When a partition is revoked, its attempts and
@@ -30,12 +30,12 @@ import (
 // commits what is finished and leaves the group before Done.
 //
 // Consume does the committing, so it refuses DisableAutoCommit, GreedyAutoCommit,
-// TransactionalID, OnPartitionsRevoked and OnPartitionsLost; beside AutoCommitMarks
-// it cannot see the last two, and overrides them. It also overrides WithContext, and
+// TransactionalID, OnPartitionsRevoked and OnPartitionsLost; if AutoCommitMarks is set
+// too, it cannot see the last two, and overrides them. It also overrides WithContext, and
 // gives the handler no control records. Unless the options say otherwise, it reads
-// committed records only, commits every second, keeps a fetch to about 8 MiB once
-// it is decompressed, and sets FetchMaxWait to 250 ms, which is how long a paused
-// partition may take to resume.
+// committed records only, commits every second, keeps a fetch to about 8 MiB once it is
+// decompressed, and sets FetchMaxWait to 250 ms, which is how long a paused partition may
+// take to resume.
 func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], handle func(context.Context, *kgo.Record) (R, error)) observable.Observable[retry.Result[*kgo.Record, R]] {
 	must(handle != nil, "Consume", "handle is nil")
 	src, opts := adapt(client, opts)

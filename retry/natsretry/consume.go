@@ -24,11 +24,11 @@ import (
 // what is finished is acknowledged and the rest is handed back, as soon as the
 // running handlers have returned.
 //
-// It rides out a server that is away, and ends with an error on what cannot heal,
-// such as a deleted consumer or a closed connection. It refuses settings that lose
-// messages. A MaxDeliver of 8 or more, with a DeadLetter, guards against a message
-// that kills the process. With a Parking from [ParkIn], Consume also reads the
-// parked messages that are due.
+// It rides out a server that is away, and ends with an error when waiting cannot help, as
+// with a deleted consumer or a closed connection. It refuses settings that lose messages.
+// A MaxDeliver of 8 or more, with a DeadLetter, guards against a message that kills the
+// process. With a Parking from [ParkIn], Consume also reads the parked messages that are
+// due.
 func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[jetstream.Msg], handle func(context.Context, jetstream.Msg) (R, error)) observable.Observable[retry.Result[jetstream.Msg, R]] {
 	check(c != nil, "Consume", "c is nil")
 	check(handle != nil, "Consume", "handle is nil")

@@ -34,10 +34,18 @@ type call[T any] struct {
 	unwatch func() bool
 
 	// Guarded by future.mu.
-	round            *engine.Context // of the attempt and its hooks; nil in a wait
-	timer            sched.Timer
+	current          interface{ Stop() bool } // a round, or the timer of a wait
 	cancelled, woken bool
 	held             bool // the wait is one that a guard may end
+}
+
+// round is the context of an attempt and its hooks. Unlike a timer, it goes on by
+// itself when it is stopped.
+type round struct{ engine.Context }
+
+func (r *round) Stop() bool {
+	r.Cancel()
+	return false
 }
 
 // run makes attempts until there is an outcome or a wait.
@@ -63,14 +71,14 @@ func (c *call[T]) run() {
 }
 
 func (c *call[T]) beginRound() *engine.Context {
-	ctx := &engine.Context{Parent: c.ctx}
+	r := &round{engine.Context{Parent: c.ctx}}
 	c.future.mu.Lock()
 	defer c.future.mu.Unlock()
-	c.round, c.woken, c.held = ctx, false, false
+	c.current, c.woken, c.held = r, false, false
 	if c.cancelled {
-		ctx.Cancel()
+		r.Cancel()
 	}
-	return ctx
+	return &r.Context
 }
 
 // wait sets the timer that will call run, unless there is reason to go on at once.
@@ -84,8 +92,7 @@ func (c *call[T]) wait(st step) bool {
 	if c.cancelled || c.woken && st.do == hold {
 		return false
 	}
-	c.round, c.held = nil, st.do == hold
-	c.timer = clock.AfterFunc(st.delay, c.run)
+	c.current, c.held = clock.AfterFunc(st.delay, c.run), st.do == hold
 	return true
 }
 
@@ -94,21 +101,17 @@ func (c *call[T]) wake() {
 	defer c.future.mu.Unlock()
 	c.woken = true
 	if c.held {
-		c.endWait()
+		c.interrupt()
 	}
 }
 
 func (c *call[T]) cancel() {
 	c.cancelled = true
-	if c.round != nil {
-		c.round.Cancel()
-	} else {
-		c.endWait()
-	}
+	c.interrupt()
 }
 
-func (c *call[T]) endWait() {
-	if c.timer != nil && c.timer.Stop() {
+func (c *call[T]) interrupt() {
+	if c.current != nil && c.current.Stop() {
 		c.series.clock.Go(c.run)
 	}
 }

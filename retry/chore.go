@@ -71,7 +71,7 @@ func (it *item[T, R]) withPosition(ctx context.Context) context.Context {
 }
 
 func (it *item[T, R]) deadLetter(failure error) {
-	d, last := it.dispatcher, Attempt{max(it.series.attempts, 1), cmp.Or(it.series.last, failure)}
+	d, last := it.dispatcher, Attempt{max(int(it.series.attempts), 1), cmp.Or(it.series.last, failure)}
 	it.lineUp(&d.deadLetters, func(ctx context.Context) error {
 		return d.DeadLetter(last.in(ctx), it.input, failure)
 	}, func(err error, panicked bool) {

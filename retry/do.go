@@ -106,11 +106,12 @@ func (s *series) follow(ctx context.Context, st step, failure error) step {
 		st = s.concludeSafely(ctx, failure, false)
 	}
 	for st.do == announce {
-		panicked := contain(func() { _ = s.hooks(st)(ctx) })
+		a := s.announcement(st)
+		panicked := contain(func() { _ = a.run(ctx) })
 		if st.err == nil && panicked == nil && ctx.Err() != nil {
 			return step{do: wait} // The next round sees the cancellation.
 		}
-		st = s.announced(ctx, st, panicked)
+		st = s.announced(ctx, a, panicked)
 	}
 	return st
 }

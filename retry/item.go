@@ -183,9 +183,9 @@ func (it *item[T, R]) follow(st step) {
 	d := it.dispatcher
 	switch {
 	case st.do == announce:
-		hooks := it.series.hooks(st)
-		it.lineUp(&d.hooks, func(ctx context.Context) error { return hooks(it.withPosition(ctx)) }, func(panicked error, _ bool) {
-			it.follow(it.series.announced(d.ctx, st, panicked))
+		a := it.series.announcement(st)
+		it.lineUp(&d.hooks, func(ctx context.Context) error { return a.run(it.withPosition(ctx)) }, func(panicked error, _ bool) {
+			it.follow(it.series.announced(d.ctx, a, panicked))
 		})
 	case st.do != end:
 		it.rest(st)
@@ -198,7 +198,7 @@ func (it *item[T, R]) follow(st step) {
 
 // finish gives the item's Result.
 func (it *item[T, R]) finish(err error) {
-	d, result := it.dispatcher, Result[T, R]{Input: it.input, Value: it.value, Err: err, Attempts: it.series.attempts}
+	d, result := it.dispatcher, Result[T, R]{Input: it.input, Value: it.value, Err: err, Attempts: int(it.series.attempts)}
 	if err == nil {
 		result.Attempts++
 	}

@@ -32,7 +32,7 @@ const maxOutageParking = time.Hour
 
 func (s *series) progress(delay time.Duration) Progress {
 	now := time.Now().Round(0) // Only the wall clock means anything to another process.
-	p := Progress{Attempts: s.charged, Due: now.Add(delay), Previous: s.previous}
+	p := Progress{Attempts: int(s.charged), Due: now.Add(delay), Previous: s.previous}
 	if s.failed {
 		p.Since = now.Add(-s.elapsed())
 	}
@@ -40,9 +40,10 @@ func (s *series) progress(delay time.Duration) Progress {
 }
 
 func (s *series) restore(p Progress) {
-	s.attempts = min(max(p.Attempts, 0), 1<<30)
+	s.attempts = count(min(max(p.Attempts, 0), 1<<30))
 	s.charged, s.previous, s.delayed = s.attempts, max(p.Previous, 0), true
-	if s.failed = s.attempts > 0 || !p.Since.IsZero(); s.failed {
+	s.failed = s.attempts > 0 || !p.Since.IsZero()
+	if s.failed {
 		s.since = sched.Now()
 	}
 	if !p.Since.IsZero() {

@@ -20,11 +20,10 @@ type series struct {
 	clock  sched.Scheduler
 	passes *passes // nil if the policy has no guard
 
-	attempts int           // those that have failed
-	charged  int           // those of them that count toward MaxRetries
+	attempts count         // those that have failed
+	charged  count         // those of them that count toward MaxRetries
 	since    time.Duration // the first failure, on the clock of sched.Now
 	previous time.Duration // what the backoff returned last
-	hooksDue time.Duration // when the last OnRetry hooks became due
 	last     error
 
 	kind     kind
@@ -34,6 +33,11 @@ type series struct {
 	gaveUp   bool  // the OnGiveUp hooks have had their turn
 	rejected uint8 // attempts in a row that a breaker inside the handler refused
 }
+
+// count is small because a million calls may be waiting. It stops at two billion.
+type count int32
+
+func (n *count) add() { *n = min(*n+1, math.MaxInt32-1) }
 
 // kind is what a series works for. It decides who waits, and who gives up.
 type kind uint8
@@ -91,7 +95,7 @@ func (s *series) ask(ctx context.Context, r request) step {
 		r.deadline, _ = ctx.Deadline()
 	}
 	a := s.passes.admit(r)
-	s.charged = max(s.charged-a.refund, 0)
+	s.charged = max(s.charged-count(a.refund), 0)
 	switch {
 	case a.refusal != nil:
 		return s.refuse(a.refusal)
@@ -115,7 +119,7 @@ func (s *series) begin(ctx context.Context) context.Context {
 }
 
 // next describes the attempt that is about to start, or is running.
-func (s *series) next() Attempt { return Attempt{Number: s.attempts + 1, LastErr: s.last} }
+func (s *series) next() Attempt { return Attempt{Number: int(s.attempts) + 1, LastErr: s.last} }
 
 // conclude takes an attempt's outcome, and decides what follows. It runs user code:
 // the policy's predicates and backoff, and the error's own methods.
@@ -131,12 +135,12 @@ func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
 	if s.kind == forItem && o.refused {
 		return s.standBack(ctx)
 	}
-	o.quiet, o.last, s.rejected = quiet, o.final || s.charged >= s.rules.maxRetries, 0
+	o.quiet, o.last, s.rejected = quiet, o.final || int(s.charged) >= s.rules.maxRetries, 0
 	s.excused = s.passes != nil && s.passes.report(o)
 	if s.excused {
 		return s.retry(ctx, s.stretch(o.hint))
 	}
-	s.charged++
+	s.charged.add()
 	switch {
 	case o.misuse:
 		return s.giveUp(fault.WithLast(spend(o.err), before))
@@ -145,7 +149,7 @@ func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
 	case o.last:
 		return s.refuse(ErrExhausted)
 	}
-	s.previous = s.rules.backoff(backoff.Step{Retry: s.charged, Previous: s.previous, Rand: s.clock.Rand()})
+	s.previous = s.rules.backoff(backoff.Step{Retry: int(s.charged), Previous: s.previous, Rand: s.clock.Rand()})
 	return s.retry(ctx, max(s.previous, s.stretch(o.hint)))
 }
 
@@ -170,50 +174,9 @@ func (s *series) retry(ctx context.Context, delay time.Duration) step {
 	case reason != nil:
 		return s.refuse(reason)
 	case len(s.rules.onRetry) > 0:
-		s.hooksDue = sched.Now()
 		return step{do: announce, delay: delay}
 	}
 	return step{do: wait, delay: delay}
-}
-
-// hooks returns a function that runs the hooks of an announce step. It does not
-// touch the series, so it may run on any goroutine.
-func (s *series) hooks(st step) func(context.Context) error {
-	hooks, event := s.rules.onRetry, Event{Attempt: s.attempts, Err: s.last, Delay: st.delay, Elapsed: s.elapsed()}
-	if st.err != nil {
-		hooks, event.Err = s.rules.onGiveUp, st.err
-	}
-	failed := Attempt{Number: max(s.attempts, 1), LastErr: s.last}
-	return func(ctx context.Context) error {
-		ctx = failed.in(ctx)
-		for _, h := range hooks {
-			h(ctx, event)
-		}
-		return nil
-	}
-}
-
-// announced says what follows the hooks of st, given their panic if they had one.
-// If the whole wait no longer fits the limits on time, the time that the hooks took
-// counts toward it; and if that is not enough, the retry is off.
-func (s *series) announced(ctx context.Context, st step, panicked error) step {
-	switch {
-	case st.err != nil && panicked != nil:
-		return step{err: fault.WithLast(panicked, st.err)}
-	case st.err != nil:
-		return step{err: st.err}
-	case panicked != nil:
-		return s.giveUp(panicked)
-	}
-	st.do = wait
-	if s.tooLate(ctx, st.delay) == nil {
-		return st
-	}
-	st.delay = max(st.delay-(sched.Now()-s.hooksDue), 0)
-	if reason := s.tooLate(ctx, st.delay); reason != nil {
-		return s.refuse(reason)
-	}
-	return st
 }
 
 // cancelled takes the end of ctx, and what the attempt that it interrupted
@@ -238,7 +201,7 @@ func (s *series) fail(err error) step {
 
 // refuse ends the work, which could have been tried again, for the given reason.
 func (s *series) refuse(reason error) step {
-	return s.giveUp(&Error{Attempts: s.attempts, Elapsed: s.elapsed(), Reason: reason, Last: spend(s.last)})
+	return s.giveUp(&Error{Attempts: int(s.attempts), Elapsed: s.elapsed(), Reason: reason, Last: spend(s.last)})
 }
 
 func (s *series) giveUp(err error) step {
@@ -260,7 +223,7 @@ func (s *series) record(err error) {
 	if !s.failed {
 		s.failed, s.since = true, sched.Now()
 	}
-	s.attempts++
+	s.attempts.add()
 	s.last = err
 }
 

@@ -115,10 +115,10 @@ func (r *stream[T]) follow(st step) {
 	case st.do == attempt:
 		r.subscribe()
 	case st.do == announce:
-		between := r.loop.Between()
-		between.Go(r.series.hooks(st), func(error) {
+		between, a := r.loop.Between(), r.series.announcement(st)
+		between.Go(a.run, func(error) {
 			between.Stop()
-			r.follow(r.series.announced(r.scope.Context(), st, nil))
+			r.follow(r.series.announced(r.scope.Context(), a, nil))
 		})
 	case st.do == end && r.series.attempts == 0 && st.err != nil:
 		r.scope.Soon(func() { r.end(st.err) }) // This may be Subscribe's goroutine.
@@ -239,7 +239,7 @@ func (r *stream[T]) Panicked(err error) {
 // lastWord runs the OnGiveUp hooks of a subscription that has been stopped.
 func (r *stream[T]) lastWord(st step) {
 	if st.do == announce {
-		r.scope.Go(r.series.hooks(st), nil)
+		r.scope.Go(r.series.announcement(st).run, nil)
 	}
 }
 

@@ -64,12 +64,22 @@ func (it *item[T, R]) takeKey() {
 	}
 	switch taken := d.keys[key]; {
 	case taken == nil:
-		it.key = &keyLine[T, R]{key: key}
-		d.keys[key] = it.key
-		it.queue()
-	case taken.abandoned:
-		it.abandon()
+		taken = &keyLine[T, R]{key: key}
+		d.keys[key] = taken
+		it.take(taken)
+	case taken.free:
+		it.take(taken)
 	default:
 		taken.waiting.Push(&it.place)
+	}
+}
+
+// take gives the item its key, now that those before it have gone.
+func (it *item[T, R]) take(key *keyLine[T, R]) {
+	it.key, key.free = key, false
+	if key.abandoned {
+		it.dispatcher.leaving.Push(&it.place)
+	} else {
+		it.queue()
 	}
 }

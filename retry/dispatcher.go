@@ -33,6 +33,7 @@ type dispatcher[T, R any] struct {
 
 	keys        map[string]*keyLine[T, R] // only those with an item under way
 	resting     fifo.List[*item[T, R]]    // in a wait or a hold
+	leaving     fifo.List[*item[T, R]]    // their turn has come at a key that is abandoned
 	lines       lines[T, R]
 	idle        int  // workers
 	dispatchDue bool // a job is queued that will dispatch
@@ -48,6 +49,7 @@ type keyLine[T, R any] struct {
 	key       string
 	waiting   fifo.List[*item[T, R]]
 	abandoned bool // a stop has left one of its items unfinished, and so all later ones
+	free      bool // no item has the key, which is kept because it is abandoned
 }
 
 // spares keeps a few records for use again. A consumer of small records would
@@ -132,9 +134,12 @@ func (d *dispatcher[T, R]) dispatch() {
 		}
 		d.offerWorker(l, leader)
 	}
+	d.parkers.serve()
+	for !d.leaving.Empty() {
+		d.leaving.Pop().abandon()
+	}
 	d.hooks.serve()
 	d.deadLetters.serve()
-	d.parkers.serve()
 }
 
 // dispatchSoon dispatches behind the jobs that are queued, which may fill a batch.
@@ -193,13 +198,13 @@ func (d *dispatcher[T, R]) takeOneMore() {
 // passOn gives a key to the next item in its line, or forgets it.
 func (d *dispatcher[T, R]) passOn(key *keyLine[T, R]) {
 	switch {
-	case key == nil || key.abandoned:
-	case key.waiting.Empty():
-		delete(d.keys, key.key)
+	case key == nil:
+	case !key.waiting.Empty():
+		key.waiting.Pop().take(key)
+	case key.abandoned:
+		key.free = true
 	default:
-		next := key.waiting.Pop()
-		next.key = key
-		next.queue()
+		delete(d.keys, key.key)
 	}
 }
 

@@ -119,15 +119,10 @@ func (it *item[T, R]) sendAway(now time.Duration) {
 		it.park(now)
 		return
 	}
-	// The items of its key go the same way, or they would pass it.
-	key := it.key
-	if key != nil {
-		key.abandoned = true
+	if it.key != nil {
+		it.key.abandoned = true // The items behind it go the same way, or they would pass it.
 	}
 	it.abandon()
-	for key != nil && !key.waiting.Empty() {
-		key.waiting.Pop().abandon()
-	}
 }
 
 // abandon leaves an unfinished item to its broker, or else to whoever gets its Result.

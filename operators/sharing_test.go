@@ -234,3 +234,17 @@ func TestCutWaitsForWhatWasPublishedBeforeAnError(t *testing.T) {
 		assert.ErrorIs(t, failing.Events()[100].Err, errBoom)
 	})
 }
+
+func TestIdleGroupKeepsTheValueThatOpenedIt(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		// Before the group is read, its time runs out in a slow callback, whose value then pauses it.
+		busy := op.Skip(observable.Range(0, 300), 300)
+		slow := op.Tap(observable.Just(-1), func(int) { time.Sleep(2 * ms) })
+		groups := op.GroupBy(observable.Just(7), 1, same, func(_ int, g numbers) numbers {
+			return op.Merge(busy, slow, op.UntilIdle(g, ms))
+		})
+		got, err := consumers["ForEach"](groups, h.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []int{-1, 7}, got)
+	})
+}

@@ -163,6 +163,19 @@ func (r *groupReader[T]) DrainTo(kind engine.Kind, _ *engine.Wave) {
 	r.scope.Post(r.pump.Wake)
 }
 
+// Mark implements engine.Inlet. A cut waits for the value that opened the group, which
+// would be spent. The later ones go to the next group.
+func (r *groupReader[T]) Mark(bool, func()) engine.Backlog {
+	return func() (left int64, known bool) {
+		r.group.mu.Lock()
+		defer r.group.mu.Unlock()
+		if !r.group.read && r.group.reader == r {
+			left = 1
+		}
+		return left, true
+	}
+}
+
 func (r *groupReader[T]) pass() {
 	for r.pump.Next() {
 		v, ok, completed := r.take()

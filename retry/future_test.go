@@ -85,7 +85,6 @@ func TestWaitingCallsHoldNoGoroutineAndLittleMemory(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var failed sync.WaitGroup
-	failed.Add(calls)
 	p := every(time.Hour, 1)
 	task := func(ctx context.Context) (int, error) {
 		defer failed.Done()
@@ -95,8 +94,11 @@ func TestWaitingCallsHoldNoGoroutineAndLittleMemory(t *testing.T) {
 	futures := make([]*retry.Future[int], calls)
 	goroutines, heap := runtime.NumGoroutine(), testkit.LiveHeap()
 	for i := range futures {
+		failed.Add(1)
 		futures[i] = retry.Async(ctx, p, task)
-		runtime.Gosched() // The runtime keeps what it allocated for goroutines that ran at once.
+		if i%100 == 0 {
+			failed.Wait() // The runtime keeps what it allocated for goroutines that ran at once.
+		}
 	}
 	failed.Wait()
 	require.Eventually(t, func() bool { return runtime.NumGoroutine() <= goroutines+2 }, time.Minute, ms)

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -248,7 +249,10 @@ func TestBulkInputTakesFlatMemoryAndLosesNothing(t *testing.T) {
 	}
 	seen := make(tally, *bulkLines)
 	var calls atomic.Int64
+	var serving sync.RWMutex // Garbage that is made during a collection would count as live.
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		serving.RLock()
+		defer serving.RUnlock()
 		if calls.Add(1)%10 == 0 {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		} else if body, err := io.ReadAll(r.Body); assert.NoError(t, err) {
@@ -262,7 +266,10 @@ func TestBulkInputTakesFlatMemoryAndLosesNothing(t *testing.T) {
 	go func() {
 		for n := range len(seen) {
 			if n%(len(seen)/10) == 0 {
+				serving.Lock()
+				runtime.GC()
 				most = max(most, testkit.LiveHeap()-before)
+				serving.Unlock()
 			}
 			_, _ = fmt.Fprintf(feed, `{"n":%d,"padding":"%400d"}`+"\n", n, 0)
 		}

@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -296,3 +297,6 @@ func (d *dispatcher[T, R]) SetBacklog(items int) { d.watch.setBacklog(items) }
 
 // Trouble implements intake.Borrower.
 func (d *dispatcher[T, R]) Trouble(err error) { d.watch.setBrokerErr(err) }
+
+// Logger implements intake.Borrower.
+func (d *dispatcher[T, R]) Logger() *slog.Logger { return d.rules.logger }

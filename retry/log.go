@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fault"
 )
 
 // WithLogger logs each retry as a warning, and giving up as an error. The attributes
@@ -28,6 +29,11 @@ func (p Policy) WithLogger(logger *slog.Logger) Policy {
 	return p.OnRetry(log(slog.LevelWarn, "retrying")).OnGiveUp(log(slog.LevelError, "giving up"))
 }
 
+// ErrorText returns err's text as the library writes it to logs, spans and dead letters.
+// The address in a [net/url.Error] is cut to its scheme and host, since the rest may hold
+// a secret.
+func ErrorText(err error) string { return fault.Text(err) }
+
 // positionKey finds, in a hook's context, where in its broker the item is.
 type positionKey struct{}
 
@@ -36,7 +42,7 @@ func logChange(logger *slog.Logger, begun bool, begins, ends string, cause error
 	switch {
 	case logger == nil:
 	case begun:
-		logger.Error(begins, slog.String("error", fmt.Sprint(cause)))
+		logger.Error(begins, slog.String("error", ErrorText(cause)))
 	default:
 		logger.Info(ends)
 	}
@@ -46,7 +52,7 @@ func logChange(logger *slog.Logger, begun bool, begins, ends string, cause error
 func (e Event) LogValue() slog.Value {
 	return slog.GroupValue(
 		slog.Int("attempt", e.Attempt),
-		slog.String("error", fmt.Sprint(e.Err)),
+		slog.String("error", ErrorText(e.Err)),
 		slog.Duration("delay", e.Delay),
 		slog.Duration("elapsed", e.Elapsed),
 	)
@@ -58,6 +64,6 @@ func (e *Error) LogValue() slog.Value {
 		slog.String("reason", fmt.Sprint(e.Reason)),
 		slog.Int("attempts", e.Attempts),
 		slog.Duration("elapsed", e.Elapsed),
-		slog.String("last", fmt.Sprint(e.Last)),
+		slog.String("last", ErrorText(e.Last)),
 	)
 }

@@ -1,6 +1,10 @@
 package intake
 
-import "github.com/rebound-go/rebound/internal/engine"
+import (
+	"log/slog"
+
+	"github.com/rebound-go/rebound/internal/engine"
+)
 
 // Lender is the source of one subscription to Each whose items belong to a
 // broker, which can take them away and can have them back. Each calls its methods
@@ -40,6 +44,8 @@ type Borrower interface {
 	// Trouble says why the broker cannot be read or written, or with nil that it can
 	// again. It feeds the Monitor and the policy's logger, which hears of each change once.
 	Trouble(err error)
+	// Logger returns the policy's logger, or nil.
+	Logger() *slog.Logger
 }
 
 // Loan carries a Lender inside retry.EachOptions, which embeds it under an

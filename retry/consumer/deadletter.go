@@ -39,7 +39,7 @@ func NewDeadLetter(ctx context.Context, from Origin, failure error) DeadLetter {
 	if limit, ok := errors.AsType[*retry.Error](failure); ok && attempt.LastErr == nil {
 		attempt.Number = limit.Attempts
 	}
-	return DeadLetter{Origin: from, Attempts: attempt.Number, Error: fmt.Sprint(failure)}
+	return DeadLetter{Origin: from, Attempts: attempt.Number, Error: retry.ErrorText(failure)}
 }
 
 // Headers returns the headers to add to the message, once those that

@@ -1,10 +1,14 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/rebound-go/rebound/retry"
 )
 
 // Report says that one of an adapter's activities, such as "fetch" or "commit",
@@ -20,11 +24,23 @@ func Report(ctx context.Context, activity string, err error) {
 	}
 }
 
+// ReportLoss logs, as an error, that messages are gone without having been finished, as
+// when a log's retention has removed them. err says which. The line goes to the policy's
+// logger, or else to [slog.Default]. ctx is as for [Report].
+func ReportLoss(ctx context.Context, err error) {
+	logger := slog.Default()
+	if t, ok := ctx.Value(troublesKey{}).(*troubles); ok {
+		logger = cmp.Or(t.logger, logger)
+	}
+	logger.ErrorContext(ctx, "messages are lost", slog.String("error", retry.ErrorText(err)))
+}
+
 type troublesKey struct{}
 
 // troubles are the activities that fail just now. It is safe for concurrent use.
 type troubles struct {
 	changed func()
+	logger  *slog.Logger // the policy's, or nil
 	failing atomic.Bool
 
 	mu   sync.Mutex

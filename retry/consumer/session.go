@@ -165,7 +165,7 @@ func (s *session[M]) close(context.Context) error {
 }
 
 // Open implements intake.Lender.
-func (s *session[M]) Open(b intake.Borrower) { s.borrower = b }
+func (s *session[M]) Open(b intake.Borrower) { s.borrower, s.troubles.logger = b, b.Logger() }
 
 // Scope implements intake.Lender. Each partition has its own, so that a revocation
 // cuts off its messages alone.

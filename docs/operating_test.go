@@ -24,7 +24,7 @@ func health(monitor *retry.Monitor) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		switch s := monitor.Snapshot(); {
 		case s.SourceErr != nil:
-			http.Error(w, s.SourceErr.Error(), http.StatusServiceUnavailable)
+			http.Error(w, retry.ErrorText(s.SourceErr), http.StatusServiceUnavailable)
 		case s.Oldest > 15*time.Minute:
 			http.Error(w, fmt.Sprint("a message has been pending for ", s.Oldest), http.StatusServiceUnavailable)
 		}

@@ -74,10 +74,10 @@ func Example_batches() {
 	results := retry.EachBatch(rows, policy, retry.EachOptions[Row]{}, 100, time.Second,
 		func(ctx context.Context, batch []Row) error {
 			rejected, err := db.Insert(ctx, batch) // a map from an index to its error
-			if len(rejected) > 0 {
+			if err == nil && len(rejected) > 0 {
 				return retry.BatchError(rejected)
 			}
-			return err
+			return err // if it is not nil, no row is stored
 		})
 
 	all, err := results.ToSlice(context.Background())

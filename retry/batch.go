@@ -3,6 +3,7 @@ package retry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -112,6 +113,7 @@ func (b *batch[T, R]) start() {
 			b.releases = append(b.releases, held.Hold())
 		}
 	}
+	d.hangs.watch(b.items[0], "handler")
 	b.task = d.work.Start(ctx, b)
 }
 
@@ -124,17 +126,18 @@ func (b *batch[T, R]) interrupt() {
 func (b *batch[T, R]) Do(ctx context.Context) error {
 	leader := b.items[0]
 	_, err := try(ctx, &leader.series, func(ctx context.Context) (struct{}, error) {
-		inputs := make([]T, len(b.items))
-		for i, it := range b.items {
-			inputs[i] = it.input
-		}
-		err := leader.dispatcher.handleBatch(ctx, inputs)
-		if named, ok := namedIn(err, len(inputs)); ok && err != nil && len(named.failed()) < len(inputs) {
-			err = &partial{wrapped{err}}
-		}
-		return struct{}{}, err
+		inputs := b.inputs()
+		return struct{}{}, trace(leader.dispatcher.handleBatch(ctx, inputs), b.inputs, inputs)
 	})
 	return err
+}
+
+func (b *batch[T, R]) inputs() []T {
+	inputs := make([]T, len(b.items))
+	for i, it := range b.items {
+		inputs[i] = it.input
+	}
+	return inputs
 }
 
 // Done implements engine.Work.
@@ -143,6 +146,9 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	d.idle++
 	for _, release := range b.releases {
 		release() // That takes effect in a later job.
+	}
+	if b.interrupted {
+		b.items[0].series.heed(err)
 	}
 	var named BatchError
 	var whole outcome
@@ -156,6 +162,9 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 		}
 	}
 	switch {
+	case whole.err == errEmptyBatchError: //nolint:errorlint // read has unwrapped it.
+		d.abort(whole.err)
+		b.requeue()
 	case whole.err == nil:
 		b.concludeEach(named)
 	case b.interrupted:
@@ -174,6 +183,8 @@ func (b *batch[T, R]) read(err error) (BatchError, outcome) {
 	switch {
 	case ok:
 		return named, outcome{}
+	case errors.Is(err, errEmptyBatchError):
+		return nil, outcome{err: errEmptyBatchError}
 	case len(b.items) == 1:
 		return nil, outcome{err: err}
 	}

@@ -74,7 +74,6 @@ func TestOnlyTheBadRowsAreDeadLettered(t *testing.T) {
 		"named":        func(e retry.BatchError) error { return e },
 		"wrapped":      func(e retry.BatchError) error { return fmt.Errorf("inserting: %w", e) },
 		"unnamed":      func(retry.BatchError) error { return errFlaky },
-		"empty":        func(retry.BatchError) error { return retry.BatchError{} },
 		"out of range": func(retry.BatchError) error { return retry.BatchError{100: errFlaky} },
 		"joined":       func(retry.BatchError) error { return errors.Join(retry.BatchError{0: errFlaky}, errFatal) },
 	} {

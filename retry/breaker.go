@@ -23,6 +23,7 @@ type BreakerOptions struct {
 	// except a panic, a Permanent one, or one that [Policy.If] rejects.
 	IsOutage func(error) bool
 	// Cooldown gives the time between probes; nil means 1 s, doubling to 30 s, with jitter.
+	// A panic in it ends the work on whose behalf it was called.
 	Cooldown backoff.Strategy
 	// Patience limits the wait for evidence; 0 means 10 minutes. An item gives up without
 	// evidence once it has been failing for that long, and no untried work has started
@@ -53,6 +54,7 @@ type Breaker struct {
 	logger atomic.Pointer[slog.Logger]
 
 	mu        sync.Mutex
+	timeline  timeline
 	changedAt time.Duration // when it last opened or closed
 	streak    *streak       // the failures since the last success; nil if there are none
 	starts    uint64        // numbers the attempts
@@ -68,6 +70,7 @@ type Breaker struct {
 	quitter          *trial            // is giving up without evidence
 	alarm            alarm
 
+	listeners  []func(open bool) // OnChange, and those from Policy.OnBreaker
 	changes    fifo.Ring[change] // not yet announced
 	announcing bool
 	openedTo   *slog.Logger // it heard of the opening, so it must hear of the closing
@@ -91,18 +94,36 @@ type probing struct {
 	probe *trial // the latest to be let through
 }
 
-// restart begins the next, longer cooldown.
-func (p *probing) restart(cooldown backoff.Strategy, clock sched.Scheduler, now time.Duration) {
-	p.step.Retry++
-	p.step.Rand = clock.Rand()
-	p.step.Previous = min(max(cooldown(p.step), 0), forever/2)
-	p.due = now + p.step.Previous
+// restart begins a cooldown.
+func (p *probing) restart(next backoff.Step, now time.Duration) {
+	p.step, p.due = next, now+next.Previous
+}
+
+// after returns the cooldown that follows last. If Cooldown panics, that ends t's work,
+// and the default takes its place.
+func (t *trial) after(last backoff.Step) backoff.Step {
+	step := backoff.Step{Retry: last.Retry + 1, Previous: last.Previous, Rand: t.clock.Rand()}
+	length := defaultCooldown(step)
+	t.panicked = cmp.Or(contain(func() { length = t.breaker.opts.Cooldown(step) }), t.panicked)
+	step.Previous = min(max(length, 0), forever/2)
+	return step
+}
+
+// now reads the clock. On a new one, the next attempt is a probe.
+func (b *Breaker) now(clock sched.Scheduler) time.Duration {
+	now, anew := b.timeline.read(clock)
+	if anew {
+		b.changedAt, b.callers, b.waiters = now, probing{due: now}, probing{due: now}
+		b.untriedAt, b.provenAt = min(b.untriedAt, now), min(b.provenAt, now)
+	}
+	return now
 }
 
 type change struct {
-	open   bool
-	cause  error
-	logger *slog.Logger
+	open      bool
+	cause     error
+	logger    *slog.Logger
+	listeners []func(open bool)
 }
 
 // NewBreaker returns a closed breaker.
@@ -112,7 +133,18 @@ func NewBreaker(opts BreakerOptions) *Breaker {
 	if opts.Cooldown == nil {
 		opts.Cooldown = defaultCooldown
 	}
-	return &Breaker{opts: opts}
+	b := &Breaker{opts: opts}
+	b.listen(opts.OnChange)
+	return b
+}
+
+func (b *Breaker) listen(onChange func(open bool)) {
+	if onChange == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.listeners = append(b.listeners, onChange)
 }
 
 // IsOpen reports whether the breaker takes the service to be down.
@@ -134,14 +166,15 @@ func (b *Breaker) mayBeOutage(o outcome) bool {
 // set opens or closes the breaker, because of what happened to t.
 func (b *Breaker) set(open bool, t *trial, cause error) {
 	b.epoch.Add(1)
-	b.changedAt, b.streak = sched.Now(), nil
+	now := b.now(t.clock)
+	b.changedAt, b.streak = now, nil
 	b.callers, b.waiters = probing{}, probing{}
 	if open || b.openedTo == nil {
 		b.openedTo = cmp.Or(t.logger, b.logger.Load())
 	}
-	b.changes.Push(change{open, cause, b.openedTo})
+	b.changes.Push(change{open, cause, b.openedTo, b.listeners})
 	if open {
-		b.callers.restart(b.opts.Cooldown, t.clock, b.changedAt)
+		b.callers.restart(t.after(backoff.Step{}), now)
 		b.waiters = b.callers
 		for !b.unproven.Empty() {
 			b.held.Push(&b.unproven.Pop().place)
@@ -232,7 +265,7 @@ func (b *Breaker) tell(c change) {
 		b.announcing = false
 	}()
 	logChange(c.logger, c.open, "the breaker has opened", "the breaker has closed", c.cause)
-	if b.opts.OnChange != nil {
-		b.opts.OnChange(c.open)
+	for _, onChange := range c.listeners {
+		onChange(c.open)
 	}
 }

@@ -598,7 +598,7 @@ func TestPermanentErrorThatIsOutageAcceptsNeedsEvidence(t *testing.T) {
 	}
 }
 
-func TestStopGivesErrOpenAndNoDeadLetter(t *testing.T) {
+func TestStopDeadLettersWhatItLeavesUnfinished(t *testing.T) {
 	for name, c := range map[string]struct {
 		items int
 		key   func(int) string
@@ -607,11 +607,17 @@ func TestStopGivesErrOpenAndNoDeadLetter(t *testing.T) {
 			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 				stop := make(chan struct{})
 				time.AfterFunc(time.Minute, func() { close(stop) })
-				opts := options{Stop: stop, Key: c.key, DeadLetter: func(context.Context, int, error) error { return errFatal }}
+				letters := 0
+				opts := options{Stop: stop, Key: c.key, DeadLetter: func(_ context.Context, _ int, err error) error {
+					assert.ErrorIs(t, err, retry.ErrOpen)
+					letters++
+					return nil
+				}}
 				p := every(0, 2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
 				failed := givenUp(t, h, retry.Each(observable.Range(0, c.items), p, opts, failing))
 				assert.Equal(t, time.Minute, h.Elapsed())
 				require.Len(t, failed, c.items)
+				assert.Equal(t, c.items, letters)
 				for _, r := range failed {
 					assert.ErrorIs(t, r.Err, retry.ErrOpen)
 				}

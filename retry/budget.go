@@ -26,11 +26,12 @@ type BudgetOptions struct {
 type Budget struct {
 	burst, ratio, perSecond float64
 
-	mu      sync.Mutex
-	tokens  float64
-	updated time.Duration
-	line    fifo.List[*claim]
-	alarm   alarm // set, for the next token, only while there is a line
+	mu       sync.Mutex
+	tokens   float64
+	updated  time.Duration
+	timeline timeline
+	line     fifo.List[*claim]
+	alarm    alarm // set, for the next token, only while there is a line
 }
 
 // wholeToken allows for rounding: ten times 0.1 is a token.
@@ -46,18 +47,18 @@ func NewBudget(opts BudgetOptions) *Budget {
 }
 
 // update adds what has been earned, and pays those who wait.
-func (b *Budget) update(earned float64) {
-	// The clock goes back when a budget passes from one test's virtual time to another's.
-	now := sched.Now()
-	if now > b.updated {
-		earned += (now - b.updated).Seconds() * b.perSecond
+func (b *Budget) update(clock sched.Scheduler, earned float64) {
+	now, anew := b.timeline.read(clock)
+	if anew {
+		b.tokens, b.updated = b.burst, now
 	}
-	b.tokens, b.updated = min(b.tokens+earned, b.burst), now
+	b.tokens, b.updated = b.tokens+earned+(now-b.updated).Seconds()*b.perSecond, now
 	for b.tokens >= wholeToken && !b.line.Empty() {
 		c := b.line.Pop()
 		c.take()
 		c.wake()
 	}
+	b.tokens = min(b.tokens, b.burst) // Only now, so that a late timer costs the waiters nothing.
 	b.schedule()
 }
 
@@ -67,10 +68,11 @@ func (b *Budget) schedule() {
 		return
 	}
 	ns := math.Round((1 - b.tokens) / b.perSecond * float64(time.Second))
-	b.alarm.set(b.line.Front().clock, time.Duration(min(max(ns, 1), float64(forever))), func() {
+	clock := b.line.Front().clock
+	b.alarm.set(clock, time.Duration(min(max(ns, 1), float64(forever))), func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.update(0)
+		b.update(clock, 0)
 	})
 }
 
@@ -103,7 +105,7 @@ func (c *claim) obtain(mayWait bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c.asked = true
-	b.update(0)
+	b.update(c.clock, 0)
 	switch {
 	case c.token:
 	case b.tokens >= wholeToken:
@@ -136,12 +138,14 @@ func (c *claim) begin(ctx context.Context) context.Context {
 	defer b.mu.Unlock()
 	c.token, c.asked, c.begun = false, false, true
 	if c.first {
-		b.update(b.ratio)
+		b.update(c.clock, b.ratio)
 	}
 	return ctx
 }
 
 func (c *claim) report(outcome) bool { return false }
+
+func (c *claim) heed(time.Duration) {}
 
 // reserve has a call or a stream pay before its wait, so that it need not wait in vain.
 func (c *claim) reserve() error {
@@ -164,5 +168,5 @@ func (c *claim) withdraw(bool) {
 	}
 	c.place.Remove()
 	c.token, c.asked = false, false
-	b.update(refund)
+	b.update(c.clock, refund)
 }

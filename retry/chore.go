@@ -11,7 +11,8 @@ import (
 
 // station is a line of items for a limited number of goroutines, besides the workers.
 type station[T, R any] struct {
-	refusal error // if set, it fails every chore without starting it
+	name    string // for the log
+	refusal error  // if set, it fails every chore without starting it
 	free    int
 	line    fifo.List[*item[T, R]]
 }
@@ -44,6 +45,7 @@ func (it *item[T, R]) lineUp(at *station[T, R], do func(context.Context) error, 
 
 func (it *item[T, R]) startChore() {
 	it.onGoroutine = true
+	it.dispatcher.hangs.watch(it, it.extras.chore.station.name)
 	it.scope.Start(it.context(), choreWork[T, R]{it})
 }
 

@@ -2,11 +2,14 @@ package retry
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/intake"
 	"github.com/rebound-go/rebound/internal/sched"
@@ -41,6 +44,8 @@ type dispatcher[T, R any] struct {
 
 	hooks, deadLetters, parkers station[T, R]
 	parkFailures                int // in a row, since the stop
+	dropped                     int // items that a stop has ended, with no DeadLetter to store them
+	hangs                       hangs[T, R]
 	spareItems                  spares[item[T, R]]
 	spareTasks                  spares[engine.Task]
 }
@@ -77,20 +82,31 @@ func (s *spares[T]) put(record *T) {
 func newDispatcher[T, R any](p plan[T, R], s *engine.Scope, out engine.Sink[Result[T, R]]) *dispatcher[T, R] {
 	d := &dispatcher[T, R]{
 		plan: p, lender: intake.LenderOf(p.loan), watch: watch{monitor: p.Monitor, logger: p.rules.logger},
-		scope: s, intake: s.Decoupled(), work: s.Child().Shielded(), results: engine.NewOutbox(s, out),
+		scope: s, intake: s.Decoupled(), work: s.Child().Shielded(),
 		keys: map[string]*keyLine[T, R]{}, idle: p.Workers,
 	}
 	d.hooks.free, d.deadLetters.free, d.parkers.free = p.Workers, p.Workers, p.Workers
+	d.hooks.name, d.deadLetters.name, d.parkers.name = "hook", "DeadLetter", "Park"
 	d.lines.init(d)
+	d.results = engine.NewOutbox(s, engine.Sink[Result[T, R]]{Next: out.Next, End: func(err error) {
+		if d.lender == nil {
+			d.Failed(err)
+		}
+		out.End(err)
+	}})
 	d.results.Sent = d.resultSent
 	return d
 }
 
 func (d *dispatcher[T, R]) subscribe(in engine.Source[T]) {
 	s := d.scope
-	if d.Monitor != nil {
-		s.OnStop(d.watch.close)
-	}
+	d.watch.open()
+	s.OnStop(func() {
+		d.watch.close()
+		if cause := s.Cause(); isPanic(cause) {
+			d.watch.keep(cause)
+		}
+	})
 	s.OnDrain(func() {
 		if s.Drains(engine.Finite) {
 			d.stop()
@@ -262,8 +278,17 @@ func (d *dispatcher[T, R]) regulate() {
 		d.setHurried(d.full() || d.lenderFull || d.intake.Stopped())
 	}
 	if d.pending == 0 && d.intake.Stopped() {
-		d.results.End(d.err)
+		d.results.End(d.outcome())
 	}
+}
+
+// outcome is how the stream ends, once all its items have gone.
+func (d *dispatcher[T, R]) outcome() error {
+	if d.dropped == 0 {
+		return d.err
+	}
+	dropped := fault.Misuse(fmt.Sprintf("the stop left %d of the items unfinished, and there is no DeadLetter to store them", d.dropped))
+	return errors.Join(d.err, fmt.Errorf("%w: %w", dropped, ErrOpen))
 }
 
 func (d *dispatcher[T, R]) setHurried(hurried bool) {
@@ -300,3 +325,6 @@ func (d *dispatcher[T, R]) Trouble(err error) { d.watch.setBrokerErr(err) }
 
 // Logger implements intake.Borrower.
 func (d *dispatcher[T, R]) Logger() *slog.Logger { return d.rules.logger }
+
+// Failed implements intake.Borrower.
+func (d *dispatcher[T, R]) Failed(err error) { d.watch.fail(err) }

@@ -38,8 +38,9 @@ type EachOptions[T any] struct {
 	// After the stop, retries go on for ParkAfter. An item whose wait would end later is
 	// parked; if it cannot be, a consumer hands it back to its broker, and Each waits for
 	// it. An item that waits for a breaker or for evidence is parked too; if it cannot be, a
-	// consumer hands it back, and Each gives it a Result with [ErrOpen] and no dead letter.
-	// The items of its key that are behind it go the same way.
+	// consumer hands it back, and in Each it gives up with [ErrOpen]. The items of its key that
+	// are behind it go the same way. With no DeadLetter to store them, the stream then ends
+	// with an error that counts them.
 	Stop <-chan struct{}
 	// Size, if set, returns an item's bytes. The consumers default to the length of
 	// the payload.

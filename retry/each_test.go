@@ -324,7 +324,8 @@ func TestStopLetsNoItemPassOneThatItLeavesUnfinished(t *testing.T) {
 			assert.Equal(t, 1, v)
 			return 0, errFlaky
 		}).ToSlice(h.Context())
-		require.NoError(t, err)
+		assert.ErrorContains(t, err, "left 3 of the items unfinished")
+		assert.ErrorIs(t, err, retry.ErrOpen)
 		require.Len(t, results, 3)
 		for i, r := range results {
 			assert.Equal(t, 2*i+1, r.Input)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -134,6 +135,6 @@ func (f *Future[T]) resolve(value T, err error) {
 
 func callListener(listener func()) {
 	if p, ok := errors.AsType[*observable.PanicError](contain(listener)); ok {
-		slog.Error("retry: an OnDone callback panicked", "panic", p.Value, "stack", string(p.Stack))
+		slog.Error("retry: an OnDone callback panicked", "panic", strings.TrimPrefix(ErrorText(p), "panic: "), "stack", string(p.Stack))
 	}
 }

@@ -27,6 +27,8 @@ type pass interface {
 	// report takes the attempt's outcome. It may excuse a failure, which then uses up
 	// no retry and is followed by no backoff.
 	report(outcome) (excused bool)
+	// heed takes the hint of any call that failed, such as one copy of a hedged attempt.
+	heed(hint time.Duration)
 	// reserve is asked before the wait for a retry, and returns the reason if the
 	// work should give up instead.
 	reserve() error
@@ -42,6 +44,7 @@ type visitor struct {
 	clock  sched.Scheduler
 	logger *slog.Logger
 	waker
+	panicked error // of a guard's user code, which ends this work
 }
 
 // waker ends a hold. A guard may call it on any goroutine, under its own lock, and
@@ -145,8 +148,15 @@ func (ps *passes) begin(ctx context.Context) context.Context {
 }
 
 func (ps *passes) report(o outcome) (excused bool) {
+	ps.heed(o.hint)
 	ps.each(func(p pass) { excused = p.report(o) || excused })
 	return excused
+}
+
+func (ps *passes) heed(hint time.Duration) {
+	if hint > 0 {
+		ps.each(func(p pass) { p.heed(hint) })
+	}
 }
 
 func (ps *passes) reserve() (refusal error) {
@@ -206,4 +216,23 @@ func (a *alarm) stop() {
 		a.timer.Stop()
 		a.timer = nil
 	}
+}
+
+// timeline reads the time for a guard, under its lock.
+type timeline struct {
+	used    bool
+	seen    time.Duration
+	virtual sched.Scheduler // the latest that was not the real one
+}
+
+// read also reports whether the time has begun anew, as it does when the guard passes
+// from one test's virtual clock to another's. The guard's earlier readings then mean nothing.
+func (l *timeline) read(clock sched.Scheduler) (now time.Duration, anew bool) {
+	now = sched.Now()
+	anew = !l.used || now < l.seen
+	if clock != (sched.Real{}) && clock != l.virtual {
+		anew, l.virtual = anew || l.virtual != nil, clock
+	}
+	l.used, l.seen = true, now
+	return now, anew
 }

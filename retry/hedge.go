@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -45,6 +46,7 @@ type hedge[T any] struct {
 	decided       bool
 	value         T
 	err           error
+	panicked      bool
 	hint          time.Duration // err's. The service has asked for a rest, so no more copies start.
 }
 
@@ -84,21 +86,24 @@ func (h *hedge[T]) startCopy() {
 func (h *hedge[T]) run(ctx context.Context, ps *passes) {
 	var value T
 	var o outcome
+	var echo bool
 	ticket, returned := h.clock.Ticket(), false
 	defer func() {
 		if !returned {
 			o = outcome{err: fault.Recovered(recover()), final: true, panicked: true}
 		}
 		h.clock.Rejoin(ticket)
-		ps.report(o)
+		cmp.Or(ps, h.passes).heed(o.hint)
 		ps.leave()
-		h.finish(value, o)
+		h.finish(value, o, echo)
 	}()
 	value, err := h.task(ctx)
-	switch _, partly := errors.AsType[*partial](err); {
-	case err == nil || partly:
+	named, _ := errors.AsType[*traced](err)
+	echo = err != nil && echoesTimeout(err)
+	switch {
+	case err == nil || named != nil && named.partial:
 		o = outcome{err: err, final: true}
-	case h.ctx.Err() != nil && echoesTimeout(err):
+	case h.ctx.Err() != nil && echo:
 		o = outcome{err: err}
 	default:
 		o = h.rules.judge(err)
@@ -108,12 +113,12 @@ func (h *hedge[T]) run(ctx context.Context, ps *passes) {
 
 // finish takes a copy's outcome. A success stands even if it comes while a failure
 // is cancelling the others, since the work is then done; and a panic is never hidden.
-func (h *hedge[T]) finish(value T, o outcome) {
+func (h *hedge[T]) finish(value T, o outcome, echo bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.decided || o.err == nil && h.err != nil && !isPanic(h.err) || o.panicked && !isPanic(h.err) {
-		if o.final || h.err == nil || !echoesTimeout(o.err) && o.hint >= h.hint {
-			h.value, h.err, h.hint = value, o.err, o.hint
+	if !h.decided || !h.panicked && (o.err == nil && h.err != nil || o.panicked) {
+		if o.final || h.err == nil || !echo && o.hint >= h.hint {
+			h.value, h.err, h.hint, h.panicked = value, o.err, o.hint, o.panicked
 		}
 		h.decided = o.final
 	}

@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
@@ -74,7 +75,8 @@ func (h *streamHedge[T]) subscribe(mine *engine.Scope, ps *passes) {
 // fail takes the failure of a copy that gave no value.
 func (h *streamHedge[T]) fail(err error, ps *passes) {
 	o := h.series.rules.judge(err)
-	ps.report(o)
+	cmp.Or(ps, h.series.passes).heed(o.hint)
+	ps.withdraw()
 	if o.hint > 0 {
 		h.timer.Stop() // The service has asked for a rest.
 	}

@@ -41,6 +41,7 @@ type extras[T, R any] struct {
 	tally   *tally
 	timer   *engine.Timer
 	chore   chore[T, R]
+	call    timedCall[T, R]
 	batch   *batch[T, R] // that it is running in
 	half    *half[T, R]  // that it is to run in
 	alone   bool         // it has failed alone, so it is retried alone
@@ -135,6 +136,7 @@ func (it *item[T, R]) start(ctx context.Context) context.Context {
 
 func (it *item[T, R]) attempt() {
 	it.task = it.dispatcher.spareTasks.take()
+	it.dispatcher.hangs.watch(it, "handler")
 	it.scope.StartIn(it.start(it.context()), it.task, it)
 }
 
@@ -162,6 +164,8 @@ func (it *item[T, R]) Done(err error, _ bool) {
 	d.spareTasks.put(it.task)
 	if it.returned() {
 		it.conclude(err, false)
+	} else {
+		it.series.heed(err)
 	}
 	d.dispatch()
 }
@@ -189,7 +193,7 @@ func (it *item[T, R]) follow(st step) {
 		})
 	case st.do != end:
 		it.rest(st)
-	case st.err != nil && d.DeadLetter != nil && !it.more().spared:
+	case st.err != nil && d.DeadLetter != nil:
 		it.deadLetter(st.err)
 	default:
 		it.finish(st.err)
@@ -242,6 +246,9 @@ func (it *item[T, R]) release() {
 // is still wanted.
 func (it *item[T, R]) returned() bool {
 	it.onGoroutine = false
+	if it.extras != nil {
+		it.extras.call.place.Remove()
+	}
 	if it.scope.Stopped() {
 		it.Stop()
 		return false

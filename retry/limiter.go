@@ -35,8 +35,8 @@ type Limiter struct {
 	concurrent int
 
 	mu        sync.Mutex
-	used      bool
-	seen      time.Duration // the latest time that it has read
+	timeline  timeline
+	behind    bool          // its timer was late, and it has yet to catch up
 	rested    time.Duration // from then on, the whole burst is there
 	heldUntil time.Duration
 	running   int
@@ -63,14 +63,11 @@ func NewLimiter(opts LimiterOptions) *Limiter {
 	return l
 }
 
-// now reads the clock. It goes back when a limiter passes from one test's virtual
-// time to another's, and the limiter then starts afresh.
-func (l *Limiter) now() time.Duration {
-	now := sched.Now()
-	if !l.used || now < l.seen {
-		l.used, l.rested, l.heldUntil = true, now, now
+func (l *Limiter) now(clock sched.Scheduler) time.Duration {
+	now, anew := l.timeline.read(clock)
+	if anew {
+		l.rested, l.heldUntil = now, now
 	}
-	l.seen = now
 	return now
 }
 
@@ -102,10 +99,12 @@ func (l *Limiter) callNext() {
 	if next == nil {
 		return
 	}
-	if delay := l.waitBehind(0, l.now()); delay > 0 {
+	now := l.now(next.clock)
+	if delay := l.waitBehind(0, now); delay > 0 {
 		l.alarm.set(next.clock, delay, func() {
 			l.mu.Lock()
 			defer l.mu.Unlock()
+			l.behind = sched.Now() > now+delay
 			l.callNext()
 		})
 	} else {
@@ -142,14 +141,14 @@ func (t *turn) admit(r request) admission {
 		t.leaveLine() // It has outlived the attempt whose place it was to share.
 		l.callNext()
 	}
-	now, waited, ahead := l.now(), t.place.Linked(), 0
-	if !waited {
+	now, ahead := l.now(t.clock), 0
+	if !t.place.Linked() {
 		ahead = l.waiting
 		t.lineUp(r)
 	}
 	first := l.first() == t
 	if first && l.waitBehind(0, now) == 0 {
-		t.take(now, waited)
+		t.take(now)
 		return admission{}
 	}
 	if !r.deadline.IsZero() && l.waitBehind(ahead, now) > time.Until(r.deadline) {
@@ -180,10 +179,11 @@ func (t *turn) leaveLine() {
 	}
 }
 
-func (t *turn) take(now time.Duration, waited bool) {
+func (t *turn) take(now time.Duration) {
 	l := t.limiter
 	from := max(l.rested, l.heldUntil)
-	if !waited || l.concurrent < math.MaxInt || now-from > timerSlack {
+	l.behind = l.behind && from < now && now-from <= timerSlack
+	if !l.behind {
 		from = max(from, now)
 	}
 	l.rested = min(from+l.interval, now+forever)
@@ -207,9 +207,9 @@ func (t *turn) report(o outcome) bool {
 	switch {
 	case !o.ongoing:
 		t.attempt.end()
-		t.release(o.hint)
+		t.release()
 	case t.isCopy:
-		t.release(0) // It has won, and goes on in the place of the original.
+		t.release() // It has won, and goes on in the place of the original.
 	}
 	return false
 }
@@ -218,19 +218,24 @@ func (t *turn) reserve() error { return nil }
 
 func (t *turn) withdraw(bool) {
 	t.attempt.end()
-	t.release(0)
+	t.release()
 }
 
-// release gives up the place in line or under Concurrent, and holds the limiter for hint.
-func (t *turn) release(hint time.Duration) {
+func (t *turn) heed(hint time.Duration) {
 	l := t.limiter
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	changed := t.hasPlace || l.first() == t || hint > 0
-	if hint > 0 {
-		now := l.now()
-		l.heldUntil = max(l.heldUntil, now+min(hint, forever/2))
-	}
+	now := l.now(t.clock)
+	l.heldUntil = max(l.heldUntil, now+min(hint, forever/2))
+	l.callNext()
+}
+
+// release gives up the place in line or under Concurrent.
+func (t *turn) release() {
+	l := t.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	changed := t.hasPlace || l.first() == t
 	if t.hasPlace {
 		t.hasPlace = false
 		l.running--

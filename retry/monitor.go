@@ -17,6 +17,7 @@ type Monitor struct {
 	counts   Snapshot
 	pending  fifo.List[*tally] // in order of acceptance
 	troubled fifo.List[error]
+	failure  error // of a subscription, since the latest began
 }
 
 // Snapshot is what a [Monitor] has counted.
@@ -29,7 +30,8 @@ type Snapshot struct {
 	// Oldest is the time since the oldest of those items was accepted.
 	Oldest time.Duration
 	// SourceErr is why the broker cannot be read or written just now, or why an item
-	// that should have been parked is waiting in the process. It is nil when all is well.
+	// that should have been parked is waiting in the process. After a subscription has
+	// failed, it is the cause, until the next one begins. It is nil when all is well.
 	SourceErr error
 }
 
@@ -38,6 +40,7 @@ func (m *Monitor) Snapshot() Snapshot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.counts
+	s.SourceErr = m.failure
 	if !m.pending.Empty() {
 		s.Oldest = sched.Now() - m.pending.Front().accepted
 	}
@@ -153,6 +156,24 @@ func (w *watch) countUnparked(change int) {
 func (w *watch) setBacklog(items int) {
 	if items != w.backlog {
 		w.publish(items)
+	}
+}
+
+func (w *watch) open() { w.keep(nil) }
+
+// fail takes the error, if there is one, with which the subscription ends.
+func (w *watch) fail(err error) {
+	if err != nil {
+		w.keep(err)
+		logChange(w.logger, true, "the consumer has ended", "", err)
+	}
+}
+
+func (w *watch) keep(failure error) {
+	if m := w.monitor; m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.failure = failure
 	}
 }
 

@@ -172,7 +172,7 @@ func TestMonitorIsEmptyOnceASubscriptionHasEnded(t *testing.T) {
 				require.NotZero(t, busy.Queued*busy.Running*busy.Waiting, "%+v", busy)
 				<-sub.Done()
 				left := m.Snapshot()
-				assert.Equal(t, retry.Snapshot{Succeeded: left.Succeeded, GaveUp: left.GaveUp, Retries: left.Retries}, left)
+				assert.Equal(t, retry.Snapshot{Succeeded: left.Succeeded, GaveUp: left.GaveUp, Retries: left.Retries, SourceErr: sub.Err()}, left)
 			})
 		})
 	}
@@ -274,6 +274,7 @@ func TestConsumersLinesAndErrorNameThePosition(t *testing.T) {
 		assert.Equal(t, []string{
 			`level=WARN msg=retrying attempt=1 error=flaky delay=1s elapsed=0s position="offset 1 of partition 0"`,
 			`level=ERROR msg="giving up" attempt=2 error="retries exhausted after 2 attempts: flaky" delay=0s elapsed=1s position="offset 1 of partition 0"`,
+			`level=ERROR msg="the consumer has ended" error="` + err.Error() + `"`,
 		}, log.all())
 	})
 }

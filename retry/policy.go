@@ -34,6 +34,7 @@ type rules struct {
 	onAttempt       observer
 	onRetry         []hook
 	onGiveUp        []hook
+	onBreaker       []func(*Breaker) func(open bool)
 }
 
 // The places of a policy's guards, in the order in which they are asked. The limiter
@@ -154,7 +155,21 @@ func (p Policy) WithBudget(b *Budget) Policy {
 func (p Policy) WithBreaker(b *Breaker) Policy {
 	check.NotNil("Policy.WithBreaker", "b", b != nil)
 	check.That(b.opts.Patience > 0, "Policy.WithBreaker", "b does not come from NewBreaker")
+	for _, f := range p.rules().onBreaker {
+		b.listen(f(b))
+	}
 	return p.withGuard(breakerPlace, b)
+}
+
+// OnBreaker has f called with the policy's breaker: now if it has one, and at every later
+// [Policy.WithBreaker]. It serves telemetry. The function that f returns, unless it is
+// nil, is called as [BreakerOptions.OnChange] is, for as long as the breaker lives.
+func (p Policy) OnBreaker(f func(*Breaker) (onChange func(open bool))) Policy {
+	check.NotNil("Policy.OnBreaker", "f", f != nil)
+	if b := p.Breaker(); b != nil {
+		b.listen(f(b))
+	}
+	return p.with(func(r *rules) { r.onBreaker = append(slices.Clip(r.onBreaker), f) })
 }
 
 // Breaker returns what [Policy.WithBreaker] was given, or nil.

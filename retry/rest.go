@@ -19,7 +19,6 @@ type rest struct {
 	parkFrom   time.Duration // after a failure, parking is not tried before then
 	parkFailed bool
 	lastTry    bool // parking has failed since the stop
-	spared     bool // a stop has ended it, so it is no dead letter
 }
 
 func (it *item[T, R]) rest(st step) {
@@ -125,13 +124,15 @@ func (it *item[T, R]) sendAway(now time.Duration) {
 	it.abandon()
 }
 
-// abandon leaves an unfinished item to its broker, or else to whoever gets its Result.
+// abandon leaves an unfinished item to its broker, or else gives it up.
 func (it *item[T, R]) abandon() {
 	if it.dispatcher.lender != nil {
 		it.leave()
 		return
 	}
-	it.more().spared = true
+	if it.dispatcher.DeadLetter == nil {
+		it.dispatcher.dropped++
+	}
 	it.follow(it.series.refuse(ErrOpen))
 }
 

@@ -97,6 +97,8 @@ func (s *series) ask(ctx context.Context, r request) step {
 	a := s.passes.admit(r)
 	s.charged = max(s.charged-count(a.refund), 0)
 	switch {
+	case s.passes != nil && s.passes.panicked != nil:
+		return s.giveUp(s.passes.panicked)
 	case a.refusal != nil:
 		return s.refuse(a.refusal)
 	case a.hold == 0:
@@ -137,7 +139,9 @@ func (s *series) conclude(ctx context.Context, err error, quiet bool) step {
 	}
 	o.quiet, o.last, s.rejected = quiet, o.final || int(s.charged) >= s.rules.maxRetries, 0
 	s.excused = s.passes != nil && s.passes.report(o)
-	if s.excused {
+	if s.passes != nil && s.passes.panicked != nil {
+		return s.giveUp(s.passes.panicked)
+	} else if s.excused {
 		return s.retry(ctx, s.stretch(o.hint))
 	}
 	s.charged.add()
@@ -183,6 +187,7 @@ func (s *series) retry(ctx context.Context, delay time.Duration) step {
 // returned, if anything. It also returns the last real failure, or nil.
 func (s *series) cancelled(ctx context.Context, cause, late error) (_ step, last error) {
 	if late != nil && (isPanic(late) || !fault.Echoes(ctx, late)) {
+		s.heed(late)
 		s.record(late)
 	}
 	if s.last == nil {
@@ -191,6 +196,13 @@ func (s *series) cancelled(ctx context.Context, cause, late error) (_ step, last
 	}
 	last = spend(s.last)
 	return s.giveUp(fault.WithLast(cause, last)), last
+}
+
+// heed passes on the hint of a failure that came too late to be concluded.
+func (s *series) heed(late error) {
+	var m marks
+	_ = contain(func() { m.read(late, false) })
+	s.passes.heed(min(m.hint, s.rules.maxHint))
 }
 
 // fail ends the work with a failure that no attempt returned, such as a panic.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
@@ -18,6 +19,7 @@ type trial struct {
 	// The attempt that was admitted last.
 	watched  bool // its outcome is to count
 	probe    bool
+	cooldown backoff.Step // that follows it, if it is a probe
 	epoch    uint64
 	number   uint64
 	began    time.Duration
@@ -64,6 +66,9 @@ func (t *trial) admit(r request) (a admission) {
 		t.recall(r.since)
 	}
 	t.epoch = b.epoch.Load()
+	if b.IsOpen() {
+		b.now(t.clock)
+	}
 	switch {
 	case b.IsOpen() && t.kind == forCall:
 		a = t.askAsCaller()
@@ -71,6 +76,13 @@ func (t *trial) admit(r request) (a admission) {
 		a = t.askAsWaiter(r)
 	case t.needsEvidence && b.proven <= t.failedAt:
 		a = t.askWithoutEvidence(r)
+	}
+	if t.probe {
+		t.cooldown = t.after(t.probing().step)
+	}
+	if t.probe && t.panicked != nil {
+		t.probe = false
+		t.spendProbe(sched.Now())
 	}
 	if t.streak != nil && t.streak.opened {
 		a.refund, t.inStreak = t.inStreak, 0
@@ -189,12 +201,19 @@ func (t *trial) begin(ctx context.Context) context.Context {
 	defer b.mu.Unlock()
 	t.number, t.began = b.start(!t.tried)
 	t.tried, t.evidence = true, t.failed && b.proven > t.failedAt
-	if p := t.probing(); p.probe == t {
-		p.probe = nil // From here on, a probe that hangs holds up no other.
-		p.restart(b.opts.Cooldown, t.clock, t.began)
-		b.sendProbe()
+	if t.probe {
+		t.spendProbe(t.began)
 	}
 	return t.attempt
+}
+
+// spendProbe begins the next cooldown. From here on, a probe that hangs holds up no other.
+func (t *trial) spendProbe(now time.Duration) {
+	if p := t.probing(); p.probe == t {
+		p.probe = nil
+		p.restart(t.cooldown, now)
+		t.breaker.sendProbe()
+	}
 }
 
 func (t *trial) probing() *probing {
@@ -284,7 +303,7 @@ func (t *trial) fail(o outcome) (excused bool) {
 		if !t.needsEvidence {
 			t.lacksSince = now
 		}
-		t.tries.restart(b.opts.Cooldown, t.clock, now)
+		t.tries.restart(t.after(t.tries.step), now)
 	} else {
 		t.inStreak++
 	}
@@ -301,6 +320,8 @@ func (t *trial) giveBackProbe() {
 	}
 	t.probe = false
 }
+
+func (t *trial) heed(time.Duration) {}
 
 func (t *trial) reserve() error {
 	if t.kind == forCall && t.watched && t.breaker.IsOpen() {

@@ -44,6 +44,8 @@ type Borrower interface {
 	// Trouble says why the broker cannot be read or written, or with nil that it can
 	// again. It feeds the Monitor and the policy's logger, which hears of each change once.
 	Trouble(err error)
+	// Failed says why the stream is ending, if err is not nil. It works after Each has stopped.
+	Failed(err error)
 	// Logger returns the policy's logger, or nil.
 	Logger() *slog.Logger
 }

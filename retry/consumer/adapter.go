@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fault"
 )
 
 // Source is a broker that [Consume] can read. It holds no connection: each
@@ -25,7 +26,18 @@ func FromQueue[M any](open func(context.Context) (Queue[M], error)) Source[M] {
 // FromLog is [FromQueue] for a broker with partitions.
 func FromLog[M any](open func(context.Context) (Log[M], error)) Source[M] {
 	check.NotNil("consumer.FromLog", "open", open != nil)
-	return Source[M]{log: open}
+	return Source[M]{log: func(ctx context.Context) (Log[M], error) {
+		adapter, err := open(ctx)
+		if run := adapter.Run; run != nil {
+			adapter.Run = func(ctx context.Context, m *Member[M]) error {
+				if err := run(ctx, m); err != nil || ctx.Err() != nil {
+					return err
+				}
+				return fault.Misuse("consumer: a Log's Run returned nil before its context ended")
+			}
+		}
+		return adapter, err
+	}}
 }
 
 // Queue is one subscription's link to a broker that lends each message for a time,
@@ -36,7 +48,8 @@ func FromLog[M any](open func(context.Context) (Log[M], error)) Source[M] {
 // is reported, and the call is made again later. One that is marked with
 // [retry.Permanent] ends the stream. The other functions must be quick.
 type Queue[M any] struct {
-	// ID is the same for every delivery of a message, and differs between messages.
+	// ID is the same for every delivery of a message, differs between messages, and is
+	// never empty. A message that is parked in place may keep it.
 	// A second delivery of a message that is held does not run the handler. It only
 	// replaces the first in later calls of Ack, KeepAlive and HandBack.
 	ID func(M) string
@@ -45,6 +58,10 @@ type Queue[M any] struct {
 	Name func(M) string
 	// Size returns the payload's length. It is the default for EachOptions.Size.
 	Size func(M) int
+	// Clone, if set, returns a copy that shares nothing with the message that a handler can
+	// change. Set it if M has a slice, a map or a pointer. Every attempt, the dead letter
+	// and parking then get the message as it first came.
+	Clone func(M) M
 
 	// Receive waits for messages, passes them to deliver in order, and returns. It
 	// may return with none, after a wait. When ctx ends it should still deliver
@@ -54,7 +71,8 @@ type Queue[M any] struct {
 	ReceiveParked func(ctx context.Context, room Room, deliver func(M)) error
 	// Ack returns nil once the broker has confirmed that the message is finished.
 	// Each try gets about two seconds, and the tries end five seconds after the first
-	// failure. If the message then comes again, it is acknowledged without running the handler.
+	// failure. If a message that succeeded or was parked then comes again, it is acknowledged
+	// without running the handler.
 	Ack func(context.Context, M) error
 	// HandBack, if set, has the broker deliver messages again without waiting out
 	// their leases. It gets them in the order of their arrival, has five seconds, and
@@ -65,7 +83,8 @@ type Queue[M any] struct {
 	// KeepAlive, if set, renews the leases of messages that have used half of theirs.
 	// If it knows that the broker is away, it should fail without sending anything.
 	KeepAlive func(context.Context, []M) error
-	// Lease returns how long the broker now lends a message. KeepAlive needs it.
+	// Lease returns how long the broker now lends a message, which must be more than 0.
+	// KeepAlive needs it.
 	Lease func() time.Duration
 
 	// Check, if set, returns why a message is unfit for the handler, as a damaged
@@ -123,7 +142,7 @@ type Log[M any] struct {
 
 	// Run takes part in the group: it tells m of partitions and their messages, and
 	// commits their [Partition.Finished] positions now and then. It runs until ctx
-	// ends, which is once the handlers have returned. An error before then ends the
+	// ends, which is once the handlers have returned. To return before then ends the
 	// stream, so Run itself waits for a broker that is away: see [Report].
 	Run func(ctx context.Context, m *Member[M]) error
 	// Close, if set, is the last call, once Run and the handlers have returned. It

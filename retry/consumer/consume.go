@@ -2,10 +2,13 @@ package consumer
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/moves"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
@@ -61,11 +64,28 @@ func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M
 			}
 			if s.queue != nil {
 				s.queue.enter(batch...)
-				defer s.queue.leave(batch...)
+				defer s.queue.leave(slices.Clone(batch)...)
 			}
-			return handle(ctx, messages)
+			lent := slices.Clone(messages)
+			err := handle(ctx, lent)
+			if _, names := errors.AsType[retry.BatchError](err); names {
+				mirror(batch, moves.Origins(messages, lent))
+			}
+			return err
 		})
 	})
+}
+
+// mirror moves the deliveries as the handler has moved their messages, so that an index
+// in its BatchError means the same in both.
+func mirror[M any](batch []*delivery[M], origins []int) {
+	before := slices.Clone(batch)
+	clear(batch)
+	for i, origin := range origins {
+		if origin != moves.Unknown {
+			batch[i] = before[origin]
+		}
+	}
 }
 
 // consume runs a session for each subscription, with each as its retry.Each.

@@ -40,7 +40,9 @@ func succeed(context.Context, message) (int, error) { return 0, nil }
 func fail(context.Context, message) (int, error) { return 0, errService }
 
 // hourly retries for ever, an hour apart.
-var hourly = retry.Forever().WithBackoff(backoff.Constant(time.Hour))
+var hourly = every(time.Hour)
+
+func every(d time.Duration) retry.Policy { return retry.Forever().WithBackoff(backoff.Constant(d)) }
 
 // numbers returns "0", "1", and so on.
 func numbers(n int) (values []string) {

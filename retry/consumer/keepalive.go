@@ -3,8 +3,10 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
 )
@@ -18,7 +20,11 @@ var once = retry.MaxRetries(0)
 // It looks at least every two seconds, since the length of a lease may change.
 func (q *queue[M]) keepAlive(ctx context.Context) error {
 	for ctx.Err() == nil {
-		lease := max(q.Lease(), 6*time.Millisecond)
+		lease := q.Lease()
+		if lease <= 0 {
+			return fault.Misuse(fmt.Sprintf("consumer: the Queue's Lease is %v, and must be more than 0", lease))
+		}
+		lease = max(lease, 6*time.Millisecond)
 		sched.Sleep(ctx, sched.From(ctx), min(lease/6, 2*time.Second))
 		holding, err := q.renew(ctx, lease)
 		if err != nil && !errors.Is(err, retry.ErrExhausted) {

@@ -54,7 +54,11 @@ func TestGaugesReturnToZeroHoweverItEnds(t *testing.T) {
 				endIt(running{sub, func() { close(stop) }, crash})
 				<-sub.Done()
 				now = monitor.Snapshot()
-				assert.Equal(t, retry.Snapshot{Retries: now.Retries}, now)
+				want := retry.Snapshot{Retries: now.Retries}
+				if !errors.Is(sub.Err(), context.Canceled) {
+					want.SourceErr = sub.Err()
+				}
+				assert.Equal(t, want, now)
 			})
 		})
 	}

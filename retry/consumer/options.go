@@ -111,6 +111,7 @@ func (s *session[M]) storeLetter(ctx context.Context, d *delivery[M], failure er
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.Name(d), err)
 	}
+	s.queue.setFate(d, deadLettered)
 	d.finished.Store(true)
 	return nil
 }
@@ -120,6 +121,7 @@ type parking[M any] struct{ s *session[M] }
 
 func (p parking[M]) Park(ctx context.Context, d *delivery[M], progress retry.Progress) error {
 	s := p.s
+	s.queue.setFate(d, parked) // Before the call, since the message may be back before that returns.
 	err := s.opts.Parking.Park(s.troubles.in(ctx), d.copy(&s.traits), progress)
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.Name(d), err)

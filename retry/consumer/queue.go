@@ -60,7 +60,26 @@ type lease[M any] struct {
 	latest  M             // the last delivery, to which the broker listens
 	renewed time.Duration // on the scheduler's clock
 	acked   bool
+	fate    fate
 	repeats int // deliveries since its ack went unanswered
+}
+
+// fate is where a message has been sent, other than to its handler.
+type fate uint8
+
+const (
+	kept fate = iota
+	parked
+	deadLettered
+)
+
+func (q *queue[M]) setFate(d *delivery[M], f fate) {
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	d.lease.fate = f
 }
 
 func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
@@ -84,7 +103,7 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 
 func (q *queue[M]) start() {
 	s := q.s
-	s.queue, s.traits = q, traits[M]{name: q.Name}
+	s.queue, s.traits = q, traits[M]{name: q.Name, clone: q.Clone}
 	q.pace.since, q.pace.timer = sched.Now(), s.feed.NewTimer(s.pump.Wake)
 	q.guard.timer = s.feed.NewTimer(s.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
@@ -105,22 +124,38 @@ func (q *queue[M]) start() {
 func (q *queue[M]) deliver(from *receiver[M], m M) {
 	d := &delivery[M]{message: m, size: q.size(m), lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
 	d.place.Value = d
+	if q.Clone != nil {
+		d.saved, d.state = m, detached // The broker listens to m, so nobody else gets it.
+	}
 	if q.Check != nil {
 		d.unfit = q.Check(m)
 	}
-	singly := q.countDeliveries(d)
+	singly, mistake := q.countDeliveries(d)
+	id := d.lease.id
+	if id == "" {
+		mistake = fault.Misuse("consumer: the Queue's ID is empty for a message")
+	}
+	isParkedCopy := q.isParkedCopy(id, m)
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	id := d.lease.id
-	if known := q.byID[id]; known != nil {
+	if mistake != nil {
+		q.held.Push(&d.place) // It is handed back at the end.
+		q.s.scope.Send(func() { q.s.end(mistake) })
+		return
+	}
+	if known := q.byID[id]; known != nil && !isParkedCopy {
 		known.lease.latest, known.lease.renewed, known.lease.spare = m, d.lease.renewed, d.lease.spare
 		return
 	}
 	if finished := q.unconfirmed[id]; finished != nil {
 		delete(q.unconfirmed, id)
-		d.finished.Store(true)
-		d.lease.repeats, d.lease.suspect = finished.lease.repeats+1, false
+		d.lease.repeats = finished.lease.repeats + 1
+		// A dead letter that comes again may have been replayed in place.
+		if !isParkedCopy && finished.lease.fate != deadLettered {
+			d.finished.Store(true)
+			d.lease.fate, d.lease.suspect = finished.lease.fate, false
+		}
 	}
 	from.singly = singly
 	q.byID[id] = d
@@ -132,6 +167,24 @@ func (q *queue[M]) deliver(from *receiver[M], m M) {
 		q.awoken = true
 		q.s.feed.Send(q.s.pump.Wake)
 	}
+}
+
+// isParkedCopy reports whether m has the ID of a message that this member has parked, and
+// other Progress. It was then parked in place, and is no redelivery.
+func (q *queue[M]) isParkedCopy(id string, m M) bool {
+	parking := q.s.opts.Parking
+	if parking == nil {
+		return false
+	}
+	q.mu.Lock()
+	known := cmp.Or(q.byID[id], q.unconfirmed[id])
+	wasParked := known != nil && known.lease.fate == parked
+	q.mu.Unlock()
+	if !wasParked {
+		return false
+	}
+	was, is := parking.Progress(known.original(&q.s.traits)), parking.Progress(m)
+	return was.Attempts != is.Attempts || !was.Due.Equal(is.Due)
 }
 
 func (q *queue[M]) next() *delivery[M] {
@@ -171,8 +224,9 @@ func (q *queue[M]) release(d *delivery[M]) {
 	q.s.wake()
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	isLatest := q.byID[d.lease.id] == d
 	q.forget(d)
-	if d.lease.acked {
+	if d.lease.acked || !isLatest {
 		return
 	}
 	q.unconfirmed[d.lease.id] = d
@@ -184,7 +238,9 @@ func (q *queue[M]) release(d *delivery[M]) {
 
 func (q *queue[M]) forget(d *delivery[M]) {
 	d.place.Remove()
-	delete(q.byID, d.lease.id)
+	if q.byID[d.lease.id] == d {
+		delete(q.byID, d.lease.id)
+	}
 	q.bytes -= d.size
 }
 
@@ -202,7 +258,7 @@ func (q *queue[M]) probe() {
 }
 
 func (q *queue[M]) close(ctx context.Context) error {
-	lost := q.rescue(ctx)
+	q.s.lost = q.rescue(ctx)
 	var unfinished []M
 	q.mu.Lock()
 	for d := range q.held.All() {
@@ -213,9 +269,9 @@ func (q *queue[M]) close(ctx context.Context) error {
 	q.mu.Unlock()
 	q.handBack(ctx, unfinished)
 	if q.Close == nil {
-		return lost
+		return nil
 	}
-	return cmp.Or(lost, q.Close(ctx))
+	return q.Close(ctx)
 }
 
 const handBackTime = 5 * time.Second

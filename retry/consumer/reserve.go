@@ -3,7 +3,9 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -65,23 +67,34 @@ func (q *queue[M]) unfinishedWith(spare int) (found []*delivery[M]) {
 }
 
 // rescue dead-letters, at the end, the messages that the broker would not deliver again.
-// It gives up at the first that it cannot store.
+// It gives up at the first that it cannot store, and reports the loss.
 func (q *queue[M]) rescue(ctx context.Context) error {
-	if q.s.opts.DeadLetter == nil {
-		return nil
-	}
-	failure := fmt.Errorf("%w: the consumer ended during its last", ErrDeliveries)
 	last := q.unfinishedWith(0)
 	for i, d := range last {
-		ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
-		err := q.tryLetter(ctx, d, cmp.Or(d.unfit, failure))
-		if err == nil {
-			_ = q.ack(ctx, d) // It will not come again either way.
-		}
-		cancel()
-		if err != nil {
-			return fmt.Errorf("%d messages have no delivery left, and no dead letter: %w", len(last)-i, err)
+		if err := q.rescueOne(ctx, d); err != nil {
+			var names []string
+			for _, lost := range last[i:] {
+				names = append(names, q.s.Name(lost))
+			}
+			err = fmt.Errorf("%d messages have no delivery left, and no dead letter (%s): %w", len(names), strings.Join(names, "; "), err)
+			ReportLoss(ctx, err)
+			return err
 		}
 	}
 	return nil
 }
+
+func (q *queue[M]) rescueOne(ctx context.Context, d *delivery[M]) error {
+	if q.s.opts.DeadLetter == nil {
+		return errors.New("there is no DeadLetter")
+	}
+	ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
+	defer cancel()
+	err := q.tryLetter(ctx, d, cmp.Or(d.unfit, errLastDelivery))
+	if err == nil {
+		_ = q.ack(ctx, d) // It will not come again either way.
+	}
+	return err
+}
+
+var errLastDelivery = fmt.Errorf("%w: the consumer ended during its last", ErrDeliveries)

@@ -55,6 +55,7 @@ type session[M any] struct {
 	waking   bool // a job is queued that will call woken
 	woken    func()
 	ownKeys  int
+	lost     error       // set by the link's close, if the end has cost some messages their last delivery
 	passOn   func(error) // the stream's end; nil once it has begun to end
 }
 
@@ -152,9 +153,45 @@ func (s *session[M]) end(err error) {
 			s.link.settle()
 		}
 		s.background.Close(func() {
-			s.scope.Go(s.close, func(late error) { passOn(cmp.Or(err, late)) })
+			s.scope.Go(s.close, func(late error) { s.conclude(passOn, err, late) }).EvenIfStopped()
 		})
 	})
+}
+
+// conclude reports the end. late is the error from closing the link.
+func (s *session[M]) conclude(passOn func(error), err, late error) {
+	if s.scope.Stopped() {
+		if s.lost != nil {
+			s.scope.Amend(s.lost)
+		}
+		if cause := s.scope.Cause(); isPanic(cause) {
+			err = cause
+		}
+		s.fail(both(err, s.lost))
+		return
+	}
+	err = cmp.Or(both(err, s.lost), late)
+	s.fail(err)
+	passOn(err)
+}
+
+func (s *session[M]) fail(err error) {
+	if s.borrower != nil {
+		s.borrower.Failed(err)
+	}
+}
+
+func isPanic(err error) bool {
+	_, panicked := errors.AsType[*observable.PanicError](err)
+	return panicked
+}
+
+// both is errors.Join that leaves a lone error as it is.
+func both(a, b error) error {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return errors.Join(a, b)
 }
 
 func (s *session[M]) close(context.Context) error {

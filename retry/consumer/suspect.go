@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
@@ -70,20 +71,23 @@ func (g *guard[M]) stalls() bool { return g.nearLimit > 0 && !g.stall.hasLasted(
 
 // countDeliveries marks a suspect, and condemns one that is near the limit. It
 // reports whether the next message should be received alone.
-func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool) {
+func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
 	d.lease.spare = math.MaxInt
 	if q.Deliveries == nil {
-		return false
+		return false, nil
 	}
-	count, limit := q.Deliveries(d.message)
+	count, limit := q.Deliveries(d.lease.latest)
 	if limit <= 0 {
-		return false
+		return false, nil
 	}
 	d.lease.spare, d.lease.suspect = limit-count, count >= suspectFrom
+	if limit < MinDeliveries || count < 1 {
+		return false, fault.Misuse(fmt.Sprintf("consumer: the Queue reports delivery %d of %d, but the count starts at 1, and a limit must be at least %d", count, limit, MinDeliveries))
+	}
 	if d.lease.suspect && d.lease.spare <= 1 && d.unfit == nil {
 		d.unfit = fmt.Errorf("%w: this is delivery %d of %d", ErrDeliveries, count, limit)
 	}
-	return count > 1
+	return count > 1, nil
 }
 
 // mayRun reports whether Each may have the front of the backlog, which it may change. If

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/rebound-go/rebound/backoff"
@@ -146,4 +147,24 @@ func TestOpeningsAreExactAmongConcurrentCalls(t *testing.T) {
 	}
 	callers.Wait()
 	assert.Equal(t, series{"": float64(openings.Load())}, s.metric("rebound.breaker.openings"))
+}
+
+// tagged is a provider that cannot be compared.
+type tagged struct {
+	metric.MeterProvider
+	tags []string
+}
+
+func TestBreakerMayComeAfterInstrumentAndProviderMayBeAnyValue(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		s, b := newSDK(t), newBreaker()
+		meters := otelretry.WithMeterProvider(tagged{s.meters, []string{"a"}})
+		otelretry.Instrument(retry.Policy{}, "work", meters).WithBreaker(b)
+		p := otelretry.Instrument(retry.Policy{}, "work", meters).WithBreaker(b)
+		assert.Equal(t, series{"": 0}, s.metric("rebound.breaker.open"))
+		trip(h.Context(), t, p)
+		assert.Equal(t, series{"": 1}, s.metric("rebound.breaker.open"))
+		assert.Equal(t, series{"": 1}, s.metric("rebound.breaker.openings"))
+		runtime.KeepAlive(b)
+	})
 }

@@ -22,10 +22,8 @@ func TraceFromHeaders[M any, H ~map[string][]string](headers func(M) H, opts ...
 	return extractor(opts, func(m M, into http.Header) {
 		all := headers(m)
 		// Of two spellings of a name, the one in lower case is the standard's.
-		for _, key := range slices.Backward(slices.Sorted(maps.Keys(all))) {
-			for _, value := range all[key] {
-				into.Add(key, value)
-			}
+		for _, key := range slices.Sorted(maps.Keys(all)) {
+			into[http.CanonicalHeaderKey(key)] = all[key]
 		}
 	})
 }
@@ -41,8 +39,8 @@ type listedHeader = struct {
 func TraceFromHeaderList[M any, H ~listedHeader](headers func(M) []H, opts ...Option) func(context.Context, M) context.Context {
 	must(headers != nil, "TraceFromHeaderList", "headers is nil")
 	return extractor(opts, func(m M, into http.Header) {
-		for _, h := range slices.Backward(headers(m)) {
-			into.Add(listedHeader(h).Key, string(listedHeader(h).Value))
+		for _, h := range headers(m) {
+			into.Set(listedHeader(h).Key, string(listedHeader(h).Value))
 		}
 	})
 }

@@ -114,3 +114,13 @@ func TestBatchIsLinkedToItsMessagesTraces(t *testing.T) {
 		assert.Equal(t, sender(2), spans[1].Parent(), "a message that is retried alone is back in its own trace")
 	})
 }
+
+func TestOfTwoBaggageHeadersTheDocumentedOneCounts(t *testing.T) {
+	s := newSDK(t)
+	for _, ctx := range []context.Context{
+		otelretry.TraceFromHeaderList(itself[[]recordHeader], s.opts...)(t.Context(), []recordHeader{{"baggage", []byte("plan=old")}, {"baggage", []byte("plan=new")}}),
+		otelretry.TraceFromHeaders(itself[headers], s.opts...)(t.Context(), headers{"Baggage": {"plan=old"}, "baggage": {"plan=new"}}),
+	} {
+		assert.Equal(t, "new", baggage.FromContext(ctx).Member("plan").Value())
+	}
+}

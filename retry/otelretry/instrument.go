@@ -22,8 +22,8 @@ var (
 )
 
 // Instrument returns p with a span for each attempt, and with metrics for attempts, waits,
-// outcomes and p's breaker. Call it after [retry.Policy.WithBreaker], or the breaker is
-// not seen. It uses the global providers, unless options say otherwise.
+// outcomes and p's breaker, whether that is added before or after. It
+// uses the global providers, unless options say otherwise.
 //
 // name is the spans' name, and an attribute of every metric. Take it from a small, fixed
 // set, as "payments" is and a tenant's ID is not. Any number of policies may share one.
@@ -34,8 +34,8 @@ func Instrument(p retry.Policy, name string, opts ...Option) retry.Policy {
 	must(name != "", "Instrument", "name is empty")
 	c := newConfig(opts)
 	r := newRecorder(c, name)
-	r.breaker = watchBreaker(c, name, p.Breaker())
-	return p.OnAttempt(r.startAttempt).OnRetry(r.wait).OnGiveUp(r.giveUp)
+	watch := func(b *retry.Breaker) func(bool) { return watchBreaker(c, name, b) }
+	return p.OnBreaker(watch).OnAttempt(r.startAttempt).OnRetry(r.wait).OnGiveUp(r.giveUp)
 }
 
 // recorder has the hooks of one instrumented policy.
@@ -45,7 +45,6 @@ type recorder struct {
 	attempts metric.Float64Histogram
 	waits    metric.Float64Histogram
 	outcomes metric.Int64Counter
-	breaker  *breakerWatch
 
 	// The series that every healthy call adds to.
 	named, firstSuccess metric.MeasurementOption
@@ -68,7 +67,6 @@ func newRecorder(c config, name string) *recorder {
 }
 
 func (r *recorder) startAttempt(ctx context.Context, a retry.Attempt) (context.Context, func(error)) {
-	r.breaker.look(ctx)
 	ctx, span := r.tracer.Start(ctx, r.name.Value.AsString(), trace.WithAttributes(r.name, attemptKey.Int(min(a.Number, lastNumber))))
 	start, retried := time.Now(), a.Number > 1
 	return ctx, func(err error) {
@@ -104,13 +102,11 @@ func (r *recorder) describeFailure(ctx context.Context, span trace.Span, retried
 }
 
 func (r *recorder) wait(ctx context.Context, e retry.Event) {
-	r.breaker.look(ctx)
 	r.waits.Record(ctx, e.Delay.Seconds(), r.named)
 }
 
 // giveUp also tells the caller's span, since a call that a guard refused has none of its own.
 func (r *recorder) giveUp(ctx context.Context, e retry.Event) {
-	r.breaker.look(ctx)
 	why := reason(ctx, e.Err)
 	r.outcomes.Add(ctx, 1, labels(r.name, retriedKey.Bool(e.Attempt > 1), why))
 	trace.SpanFromContext(ctx).AddEvent("rebound.give_up", trace.WithAttributes(r.name, why))

@@ -3,7 +3,6 @@ package otelretry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -102,6 +101,6 @@ const maxText = 1024
 // errorText is short and valid UTF-8, since an exporter refuses a whole batch of spans
 // for one string that is not.
 func errorText(err error) string {
-	text := fmt.Sprint(err)
+	text := retry.ErrorText(err)
 	return strings.ToValidUTF8(text[:min(len(text), maxText)], "?")
 }

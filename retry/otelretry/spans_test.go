@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/url"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -183,4 +184,10 @@ func TestEverySpanEndsInABusyConsumer(t *testing.T) {
 		<-sub.Done()
 		assert.Greater(t, len(s.ended()), 10)
 	})
+}
+
+func TestSpanHasOnlyAURLsSchemeAndHost(t *testing.T) {
+	s := newSDK(t)
+	require.Error(t, retry.Run(t.Context(), s.instrument(retry.Policy{}), fail(&url.Error{Op: "Get", URL: "https://pay.example/?token=secret", Err: errFlaky})))
+	assert.Equal(t, `Get "https://pay.example": `+errFlaky.Error(), s.ended()[0].Status().Description)
 }

@@ -50,7 +50,7 @@ func (c *client) runItems(ctx context.Context) {
 	if c.has("Stop", 4) {
 		stop := make(chan struct{})
 		defer c.clock.AfterFunc(c.ticks(100), func() { close(stop) }).Stop()
-		opts.Stop = stop
+		opts.Stop, opts.DeadLetter = stop, func(context.Context, *piece, error) error { return nil }
 	}
 	for todo := c.work; len(todo) > 0; todo, parked.items, opts.Stop = parked.items, nil, nil {
 		taken, err := c.subscribe(ctx, todo, opts)

@@ -88,7 +88,8 @@ type store[T any] interface {
 }
 
 // Source returns what [consumer.Consume] reads. Messages whose Value is a string or
-// a []byte have its length as their size.
+// a []byte have its length as their size. Each attempt gets a copy of all that the Value
+// has in exported fields, so what a handler changes there reaches nobody else.
 func (b *Broker[T]) Source() consumer.Source[Message[T]] { return b.source }
 
 // Publish stores messages with one key. On a log, the key decides the partition, and

@@ -119,13 +119,14 @@ func (l *log[T]) remove(m *member[T]) {
 }
 
 func (l *log[T]) join() consumer.Log[Message[T]] {
-	m := &member[T]{log: l}
+	m := &member[T]{log: l, clone: cloner[T]()}
 	return consumer.Log[Message[T]]{
 		Position: func(m Message[T]) consumer.Position { return consumer.Position{Offset: m.at.offset} },
 		Name:     Message[T].String,
 		Size:     Message[T].size,
 		Key:      func(m Message[T]) string { return m.Key },
 		Due:      func(m Message[T]) time.Time { return m.progress.Due },
+		Clone:    m.clone,
 		Run:      m.run,
 		Close:    m.leave,
 	}

@@ -20,6 +20,7 @@ const (
 // give it up around each call of the core, which may call setPaused under its own.
 type member[T any] struct {
 	log        *log[T]
+	clone      func(Message[T]) Message[T] // nil if there is nothing to copy
 	core       *consumer.Member[Message[T]]
 	owned      []*assignment[T]
 	nextCommit time.Time // zero when all that was fetched is committed
@@ -117,6 +118,9 @@ func (m *member[T]) fetch(ctx context.Context) (fetched bool) {
 			continue
 		}
 		messages := slices.Clone(ahead[:n])
+		for i := 0; i < n && m.clone != nil; i++ {
+			messages[i] = m.clone(messages[i])
+		}
 		a.fetched += int64(n)
 		fetched = true
 		m.unlocked(func() { a.core.Add(messages, consumer.Position{Offset: a.fetched}) })

@@ -103,6 +103,7 @@ func (q *queue[T]) join() consumer.Queue[Message[T]] {
 		ID:            func(m Message[T]) string { return fmt.Sprint(m.at.partition, m.at.offset) },
 		Name:          Message[T].String,
 		Size:          Message[T].size,
+		Clone:         cloner[T](),
 		Receive:       q.receiver(published),
 		ReceiveParked: q.receiver(parked),
 		Ack:           q.ack,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync/atomic"
 )
 
 // cancelOnClose returns body, with the same abilities, and a Close that also calls cancel.
@@ -12,7 +13,7 @@ func cancelOnClose(body io.ReadCloser, cancel context.CancelCauseFunc) io.ReadCl
 		cancel(nil)
 		return body
 	}
-	wrapped := &cancellingBody{body, cancel}
+	wrapped := &cancellingBody{body: body, cancel: cancel}
 	switch conn := body.(type) { // The reply to a protocol upgrade is the connection.
 	case halfCloser:
 		return struct {
@@ -34,11 +35,28 @@ type halfCloser interface {
 }
 
 type cancellingBody struct {
-	io.ReadCloser
-	cancel context.CancelCauseFunc
+	body    io.ReadCloser
+	cancel  context.CancelCauseFunc
+	reading atomic.Bool
+	closed  atomic.Bool
 }
 
+func (b *cancellingBody) Read(p []byte) (int, error) {
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+	if b.closed.Load() { // Close may have missed this read.
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return b.body.Read(p)
+}
+
+// Close cancels last if it can, because net/http drops the connection of a cancelled
+// request. But some bodies will not close while a read is blocked.
 func (b *cancellingBody) Close() error {
-	b.cancel(nil) // First, because some bodies will not close while a read is blocked.
-	return b.ReadCloser.Close()
+	defer b.cancel(nil)
+	b.closed.Store(true)
+	if b.reading.Load() {
+		b.cancel(nil)
+	}
+	return b.body.Close()
 }

@@ -7,12 +7,14 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/pipenet"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
@@ -133,4 +135,67 @@ func (b stuckBody) Read([]byte) (int, error) { return 0, b.Close() }
 func (b stuckBody) Close() error {
 	<-b
 	return io.ErrClosedPipe
+}
+
+// From Go 1.27, net/http reads the rest of such a reply, and keeps its connection.
+func TestReplyThatIsClosedUnreadCostsNoMoreConnectionsThanInTheBase(t *testing.T) {
+	dials := func(wrap func(http.RoundTripper) http.RoundTripper) (n int) {
+		synctest.Test(t, func(t *testing.T) {
+			pool := new(http.Transport)
+			network := pipenet.Serve(t, pool, answer(200, "unread"))
+			for range 20 {
+				resp, err := wrap(pool).RoundTrip(request(t.Context(), t, "GET", nowhere, nil))
+				require.NoError(t, err)
+				require.NoError(t, resp.Body.Close())
+				synctest.Wait()
+			}
+			n = network.Dials()
+		})
+		return n
+	}
+	bare := dials(func(rt http.RoundTripper) http.RoundTripper { return rt })
+	for _, p := range []retry.Policy{twice, twice.WithAttemptTimeout(time.Minute), twice.WithHedge(time.Minute, 1)} {
+		assert.Equal(t, bare, dials(func(rt http.RoundTripper) http.RoundTripper { return NewTransport(rt, p) }))
+	}
+}
+
+// contextBody is a body that only the end of its request's context can unblock.
+type contextBody struct {
+	ctx          context.Context
+	turn         chan struct{} // Close waits for a Read
+	errAtClosing error
+}
+
+func (b *contextBody) Read([]byte) (int, error) {
+	b.turn <- struct{}{}
+	<-b.ctx.Done()
+	<-b.turn
+	return 0, b.ctx.Err()
+}
+
+func (b *contextBody) Close() error {
+	b.turn <- struct{}{}
+	b.errAtClosing = b.ctx.Err()
+	<-b.turn
+	return nil
+}
+
+func TestClosingCancelsFirstOnlyDuringARead(t *testing.T) {
+	for reading, want := range map[bool]error{false: nil, true: context.Canceled} {
+		synctest.Test(t, func(t *testing.T) {
+			body := &contextBody{turn: make(chan struct{}, 1)}
+			resp, err := NewTransport(base(func(r *http.Request) (*http.Response, error) {
+				body.ctx = r.Context()
+				return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+			}), twice.WithAttemptTimeout(time.Minute)).RoundTrip(request(t.Context(), t, "GET", nowhere, nil))
+			require.NoError(t, err)
+			if reading {
+				go func() { _, _ = io.ReadAll(resp.Body) }()
+				synctest.Wait()
+			}
+			require.NoError(t, resp.Body.Close())
+			assert.Equal(t, want, body.errAtClosing)
+			assert.Error(t, body.ctx.Err(), "the context is released")
+		})
+	}
 }

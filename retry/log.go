@@ -7,10 +7,12 @@ import (
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/subject"
 )
 
 // WithLogger logs each retry as a warning, and giving up as an error. The attributes
-// are those of [Event.LogValue], and in a consumer also the message's position.
+// are those of [Event.LogValue]. A consumer adds the message's position, and the HTTP
+// transport adds the request's method and host.
 //
 // It also says when a breaker opens and closes, when a consumer's broker goes away and
 // comes back, and when parking fails and works again: each once, not for every item.
@@ -21,6 +23,9 @@ func (p Policy) WithLogger(logger *slog.Logger) Policy {
 			attrs := e.LogValue().Group()
 			if position, ok := ctx.Value(positionKey{}).(string); ok {
 				attrs = append(attrs, slog.String("position", position))
+			}
+			if work, ok := ctx.Value(subject.Key{}).(subject.Subject); ok {
+				attrs = append(attrs, work.LogAttrs()...)
 			}
 			logger.LogAttrs(ctx, level, message, attrs...)
 		}

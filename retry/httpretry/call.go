@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -54,11 +55,11 @@ func (c *call) roundTripDetached(attempt context.Context, x *exchange, body io.R
 }
 
 func (c *call) roundTrip(ctx context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
-	ctx = x.handshakes.attach(ctx)
-	if !x.idempotent {
-		ctx = c.conn.attach(ctx)
+	trace := x.handshakes.trace(ctx)
+	if x.effect == plainWrite || x.effect == keyedWrite {
+		trace = c.conn.addTo(*trace)
 	}
-	req := c.copyRequest(ctx, x.req)
+	req := c.copyRequest(httptrace.WithClientTrace(ctx, trace), x.req)
 	req.Body = body
 	reply, err := x.base.RoundTrip(req)
 	if err != nil {

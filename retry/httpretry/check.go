@@ -21,17 +21,28 @@ func (e *StatusError) Error() string {
 
 // Check returns nil for a 2xx reply, and otherwise a [*StatusError]. Statuses 408,
 // 429, 500, 502, 503, 504, 520 to 524 and 529 can be retried, with Retry-After as
-// a [retry.After] hint, and so can a 403 or 413 that has such a hint. All others
-// are marked [retry.Permanent]. Check leaves the body alone.
+// a [retry.After] hint, and so can a 403 or 413 that has such a hint. So can a 409 to a
+// request with an idempotency key, if its context is that of an attempt after the first,
+// since an earlier one may still be under way. All others are marked [retry.Permanent].
+// Check leaves the body alone.
 func Check(resp *http.Response) error {
 	check.NotNil("httpretry.Check", "resp", resp != nil)
-	if resp.StatusCode/100 == 2 {
+	switch {
+	case resp.StatusCode/100 == 2:
 		return nil
+	case mayPass(resp) || resp.StatusCode == http.StatusConflict && isKeyedRetry(resp.Request):
+		return retryable(resp)
 	}
+	return retry.Permanent(&StatusError{Code: resp.StatusCode})
+}
+
+func isKeyedRetry(req *http.Request) bool {
+	return req != nil && effectOf(req) == keyedWrite && retry.AttemptFrom(req.Context()).Number > 1
+}
+
+// retryable returns resp as a failure, with its hint.
+func retryable(resp *http.Response) error {
 	err := &StatusError{Code: resp.StatusCode}
-	if !mayPass(resp) {
-		return retry.Permanent(err)
-	}
 	if d := retryAfter(resp.Header); d > 0 {
 		return retry.After(err, d)
 	}

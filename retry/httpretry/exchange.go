@@ -1,14 +1,17 @@
 package httpretry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/subject"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
@@ -18,12 +21,15 @@ import (
 type exchange struct {
 	context.Context
 	*route
-	req        *http.Request
-	upload     upload
-	idempotent bool
+	req    *http.Request
+	upload upload
+	effect effect
 
-	mu      sync.Mutex
-	replies []*call // those whose replies are open
+	mu       sync.Mutex
+	replies  []*call   // those whose replies are open, in the order of their arrival
+	inFlight int       // the calls that are inside the base transport
+	landed   sync.Cond // one of them has come back
+	doubt    error     // the latest failure of a call on which the server may have acted
 
 	// Most exchanges make one call, which so needs no allocation of its own.
 	first      call
@@ -32,18 +38,27 @@ type exchange struct {
 }
 
 func newExchange(r *route, req *http.Request) *exchange {
-	x := &exchange{Context: req.Context(), route: r, req: req, idempotent: isIdempotent(req), upload: newUpload(req)}
-	x.replies = x.firstReply[:0]
+	x := &exchange{Context: req.Context(), route: r, req: req, effect: effectOf(req), upload: newUpload(req)}
+	x.replies, x.landed.L = x.firstReply[:0], &x.mu
 	return x
 }
 
 type exchangeKey struct{}
 
 func (x *exchange) Value(key any) any {
-	if key == (exchangeKey{}) {
+	if key == (exchangeKey{}) || key == (subject.Key{}) {
 		return x
 	}
 	return x.Context.Value(key)
+}
+
+// LogAttrs leaves out the rest of the URL, which may hold a secret.
+func (x *exchange) LogAttrs() []slog.Attr {
+	var host string
+	if x.req.URL != nil {
+		host = x.req.URL.Host
+	}
+	return []slog.Attr{slog.String("method", cmp.Or(x.req.Method, http.MethodGet)), slog.String("host", host)}
 }
 
 func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
@@ -59,15 +74,14 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 		c = new(call)
 		x.closeReplies(func(c *call) bool { return c.drained != nil })
 	}
-	if err := c.send(ctx, x, body); err != nil {
+	if err := x.launch(ctx, c, body); err != nil {
 		return nil, x.markError(err, &c.conn)
 	}
-	if mayPass(c.reply) {
-		c.failure = Check(c.reply)
+	if x.effect != read && c.failure == nil && isRefusal(c.reply) {
+		if c, err = x.settle(ctx, c); err != nil {
+			return nil, err
+		}
 	}
-	x.mu.Lock()
-	x.replies = append(x.replies, c)
-	x.mu.Unlock()
 	switch {
 	case c.failure == nil:
 		return c.reply, nil
@@ -82,7 +96,7 @@ func (x *exchange) markError(err error, conn *connectionWatch) error {
 	switch {
 	case isHopeless(err) || x.handshakes.isRefusal(err) || x.upload.isBroken():
 		return retry.Permanent(err)
-	case !x.upload.canResend() || !x.idempotent && mayHaveArrived(err, conn):
+	case !x.upload.canResend() || x.effect == plainWrite && mayHaveArrived(err, conn):
 		return fault.Unrepeatable(err)
 	}
 	return err
@@ -93,14 +107,14 @@ func (x *exchange) canRepeatAfterReply() bool {
 	if lent, ok := x.upload.(*lentUpload); ok && lent.seeker == nil && x.req.Header.Get("Expect") == "" {
 		return false
 	}
-	return x.idempotent && x.upload.canResend()
+	return x.effect != plainWrite && x.upload.canResend()
 }
 
 // canHedge reports whether copies of the request can be under way together. They
 // would share a lent body, or a trailer that the body fills in.
 func (x *exchange) canHedge() bool {
 	_, lent := x.upload.(*lentUpload)
-	return x.idempotent && !lent && len(x.req.Trailer) == 0
+	return x.effect != plainWrite && !lent && len(x.req.Trailer) == 0
 }
 
 // drainReplies runs before each wait, when no attempt is running.

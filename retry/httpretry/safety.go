@@ -8,13 +8,28 @@ import (
 	"strings"
 )
 
-// isIdempotent reports whether the server may get req twice without harm.
-func isIdempotent(req *http.Request) bool {
+// effect is what a request does to its server, and so what a second copy of it would do.
+type effect uint8
+
+const (
+	read            effect = iota // changes nothing
+	idempotentWrite               // a second copy changes nothing more, but may be refused
+	keyedWrite                    // a second copy gets the first one's result, or 409 until there is one
+	plainWrite                    // a second copy would be carried out too
+)
+
+func effectOf(req *http.Request) effect {
 	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
-		return true
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return read
 	}
-	return hasKey(req.Header, "Idempotency-Key") || hasKey(req.Header, "X-Idempotency-Key")
+	switch {
+	case hasKey(req.Header, "Idempotency-Key") || hasKey(req.Header, "X-Idempotency-Key"):
+		return keyedWrite
+	case req.Method == http.MethodPut || req.Method == http.MethodDelete:
+		return idempotentWrite
+	}
+	return plainWrite
 }
 
 // hasKey refuses a blank key, by which no server can know a repeat. An entry with
@@ -39,7 +54,7 @@ var unprocessedTexts = []string{
 // its error.
 func mayHaveArrived(err error, conn *connectionWatch) bool {
 	switch {
-	case conn.got.Load():
+	case conn.got.Load() > 0:
 		return !mentions(err, unprocessedTexts)
 	case conn.sought.Load():
 		return false

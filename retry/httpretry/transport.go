@@ -18,6 +18,10 @@ import (
 // retried only when the server cannot have acted on it. A malformed request, a refused
 // certificate and refused credentials never are.
 //
+// A write can be refused because of its own copy. So a 4xx to a hedged write waits for the
+// other copies, and loses to a success. After a copy that got no reply or a 5xx, a 409 is
+// retried if the request has a key, and a 412 becomes an error if it has none.
+//
 // When p gives up after a reply, the caller gets that reply, body and all. If the context
 // has ended, or the last attempt got no reply, the caller gets an error. A reply that is
 // discarded is read before the wait, for up to 64 KiB and 100 ms, so that its connection

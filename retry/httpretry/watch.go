@@ -50,21 +50,24 @@ func (w *handshakeWatch) isRefusal(err error) bool {
 	return false
 }
 
-// attach returns a context whose handshakes w sees.
-func (w *handshakeWatch) attach(ctx context.Context) context.Context {
-	trace := &w.shared
+// trace returns the trace that shows w the handshakes of a request under ctx.
+func (w *handshakeWatch) trace(ctx context.Context) *httptrace.ClientTrace {
 	if httptrace.ContextClientTrace(ctx) != nil { // WithClientTrace would add its hooks to ours.
-		trace = new(w.shared)
+		return new(w.shared)
 	}
-	return httptrace.WithClientTrace(ctx, trace)
+	return &w.shared
 }
 
-// connectionWatch finds out whether one request got as far as a connection.
-type connectionWatch struct{ sought, got atomic.Bool }
+// connectionWatch finds out whether one request got as far as a connection, and how
+// often: when a connection breaks, net/http may send the request again by itself.
+type connectionWatch struct {
+	sought atomic.Bool
+	got    atomic.Int32
+}
 
-func (w *connectionWatch) attach(ctx context.Context) context.Context {
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { w.sought.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { w.got.Store(true) },
-	})
+// addTo returns a copy of trace that also reports to w.
+func (w *connectionWatch) addTo(trace httptrace.ClientTrace) *httptrace.ClientTrace {
+	trace.GetConn = func(string) { w.sought.Store(true) }
+	trace.GotConn = func(httptrace.GotConnInfo) { w.got.Add(1) }
+	return &trace
 }

@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/rebound-go/rebound/retry"
 )
 
 // ledger accounts for all that was read: each line ends up delivered, or written
@@ -55,7 +57,7 @@ func (b *ledger) delivered(l line) {
 func (b *ledger) fail(l line, reason error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.writeOut(l, "\n", reason.Error())
+	b.writeOut(l, "\n", retry.ErrorText(reason))
 	return b.out.broken
 }
 
@@ -76,7 +78,7 @@ func (b *ledger) close(err error) (allDelivered bool) {
 	if errors.Is(err, context.Canceled) {
 		b.out.print(fmt.Sprintf("interrupted: reading stopped after line %d", lastRead))
 	} else if err != nil {
-		b.out.print(fmt.Sprintf("%v\nreading stopped after line %d", err, lastRead))
+		b.out.print(fmt.Sprintf("%s\nreading stopped after line %d", retry.ErrorText(err), lastRead))
 	}
 	b.out.print(b.summary())
 	return err == nil && b.failures == 0

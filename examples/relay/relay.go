@@ -28,7 +28,7 @@ func relay(ctx context.Context, opts options, input io.Reader, books *ledger) er
 		WithBudget(retry.NewBudget(retry.BudgetOptions{Burst: 500, Ratio: 0.2, PerSecond: 100}))
 	if opts.showRetries {
 		policy = policy.OnRetry(func(_ context.Context, e retry.Event) {
-			books.say(fmt.Sprintf("attempt %d: %v; retrying in %v", e.Attempt, e.Err, e.Delay.Round(time.Millisecond)))
+			books.say(fmt.Sprintf("attempt %d: %s; retrying in %v", e.Attempt, retry.ErrorText(e.Err), e.Delay.Round(time.Millisecond)))
 		})
 	}
 
@@ -91,6 +91,8 @@ type endpoint struct {
 func newEndpoint(url string, workers int) endpoint {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = workers, workers
+	// Without pings, every retry would go down an HTTP/2 connection that has gone silent.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second}
 	return endpoint{url, rand.Text(), transport}
 }
 
@@ -105,6 +107,7 @@ func (e endpoint) post(ctx context.Context, l line) error {
 	if err != nil {
 		return retry.Permanent(err)
 	}
+	req.GetBody = nil // Else net/http may repeat the request unseen, and a 409 to its copy would look final.
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Idempotency-Key", fmt.Sprintf("%s-%d", e.run, l.number))
 	if user := req.URL.User; user != nil {

@@ -34,7 +34,7 @@ func newWatch(books *ledger, patience time.Duration) *watch {
 	return w
 }
 
-func (w *watch) failed(err error) { w.lastFailure.Store(err.Error()) }
+func (w *watch) failed(err error) { w.lastFailure.Store(retry.ErrorText(err)) }
 
 func (w *watch) changed(open bool) {
 	if open {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
@@ -74,6 +75,94 @@ func TestPushback(t *testing.T) {
 			_, err := s.call(t.Context())
 			assert.Equal(t, "from the server", status.Convert(err).Message())
 			assert.EqualValues(t, 1, s.calls.Load())
+		})
+	}
+}
+
+func TestRetryInfo(t *testing.T) {
+	const wait = 20 * time.Second
+	for name, first := range map[string]handler{
+		"Unavailable":             hinting(codes.Unavailable, wait),
+		"ResourceExhausted":       hinting(codes.ResourceExhausted, wait),
+		"with a shorter pushback": hinting(codes.Unavailable, wait, "1"),
+		"with a longer pushback":  hinting(codes.Unavailable, time.Second, "20000"),
+	} {
+		run(t, name, func(t *testing.T) {
+			start := time.Now()
+			_, err := serve(t, twice, inTurn(first, serving)).call(t.Context())
+			require.NoError(t, err)
+			assert.WithinRange(t, time.Now(), start.Add(wait), start.Add(wait+wait/10))
+		})
+	}
+	for name, final := range map[string]handler{
+		"on a final code":          hinting(codes.NotFound, wait),
+		"with a negative pushback": hinting(codes.Unavailable, wait, "-1"),
+	} {
+		run(t, name, func(t *testing.T) {
+			s := serve(t, twice, final)
+			_, err := s.call(t.Context())
+			assert.Equal(t, "from the server", status.Convert(err).Message())
+			assert.EqualValues(t, 1, s.calls.Load())
+		})
+	}
+}
+
+func TestCallThatMeetsItsOwnCopy(t *testing.T) {
+	timed := twice.WithAttemptTimeout(time.Minute)
+	hedged, aborted := timed.WithHedge(time.Second, 1), failing(codes.Aborted)
+	for name, c := range map[string]struct {
+		policy retry.Policy
+		calls  []handler
+		want   codes.Code
+	}{
+		"Aborted after a timeout":      {timed, []handler{hanging, aborted, serving}, codes.OK},
+		"NotFound after a timeout":     {timed, []handler{hanging, failing(codes.NotFound)}, codes.NotFound},
+		"a hedge's Aborted":            {hedged, []handler{slowly(serving), aborted}, codes.OK},
+		"a hedge's AlreadyExists":      {hedged, []handler{slowly(serving), failing(codes.AlreadyExists)}, codes.OK},
+		"a hedge's NotFound":           {hedged, []handler{slowly(serving), failing(codes.NotFound)}, codes.OK},
+		"a hedge's FailedPrecondition": {hedged, []handler{slowly(serving), failing(codes.FailedPrecondition)}, codes.OK},
+		"a hedge's InvalidArgument":    {hedged, []handler{hanging, failing(codes.InvalidArgument)}, codes.InvalidArgument},
+		"the work is refused":          {hedged, []handler{slowly(failing(codes.FailedPrecondition)), aborted}, codes.FailedPrecondition},
+		"the work's reply is lost":     {hedged, []handler{slowly(failing(codes.Unavailable)), aborted, serving}, codes.OK},
+	} {
+		run(t, name, func(t *testing.T) {
+			s := serve(t, c.policy, inTurn(c.calls...))
+			_, err := s.call(t.Context())
+			assert.Equal(t, c.want, status.Code(err))
+			assert.NotErrorIs(t, err, retry.ErrExhausted)
+			assert.EqualValues(t, len(c.calls), s.calls.Load())
+		})
+	}
+}
+
+func TestRefusalDoesNotSpeakForACopyThatTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		policy := retry.MaxRetries(0).WithAttemptTimeout(time.Minute).WithHedge(time.Second, 1)
+		_, err := serve(t, policy, inTurn(hanging, failing(codes.AlreadyExists))).call(t.Context())
+		assert.Equal(t, codes.Unavailable, status.Code(err))
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
+
+func TestLogNamesTheMethod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serve(t, twice.WithMaxRetries(1), failing(codes.Unavailable))
+		_, err := s.call(t.Context())
+		require.Error(t, err)
+		assert.Regexp(t, `^.* msg=retrying method=/grpc.health.v1.Health/Check .*\n.* msg="giving up" method=/grpc.health.v1.Health/Check .*\n$`, s.log.String())
+	})
+}
+
+func TestKeepaliveReplacesASilentConnection(t *testing.T) {
+	pings := grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second})
+	for want, opts := range map[codes.Code][]grpc.DialOption{codes.DeadlineExceeded: nil, codes.OK: {pings}} {
+		run(t, want.String(), func(t *testing.T) {
+			s := serve(t, twice.WithAttemptTimeout(10*time.Second), serving, opts...)
+			_, err := s.call(t.Context())
+			require.NoError(t, err)
+			s.network.Silence()
+			_, err = s.call(t.Context())
+			assert.Equal(t, want, status.Code(err))
 		})
 	}
 }

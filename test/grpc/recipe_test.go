@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -21,18 +24,29 @@ import (
 )
 
 // retrying runs the given methods under policy. They must be safe to repeat.
-func retrying(policy retry.Policy, methods ...string) grpc.UnaryClientInterceptor {
+func retrying(policy retry.Policy, logger *slog.Logger, methods ...string) grpc.UnaryClientInterceptor {
+	policies := map[string]retry.Policy{}
+	for _, method := range methods {
+		policies[method] = policy.WithLogger(logger.With("method", method))
+	}
 	return func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		if !slices.Contains(methods, method) {
+		policy, ok := policies[method]
+		if !ok {
 			return invoke(ctx, method, req, reply, cc, opts...)
 		}
 		var mu sync.Mutex // A hedge's copies run at once.
+		var sent, ended atomic.Int32
 		succeeded := false
 		err := retry.Run(ctx, policy, func(ctx context.Context) error {
 			a := answer{reply: reply.(proto.Message).ProtoReflect().New().Interface()}
+			sent.Add(1)
 			err := invoke(ctx, method, req, a.reply, cc, a.redirect(opts)...)
+			othersRun := ended.Add(1) < sent.Load()
 			if err != nil && ctx.Err() != nil {
 				return ctx.Err() // gRPC's status for this does not match the context's error.
+			}
+			if othersRun && slices.Contains(conflicts, status.Code(err)) {
+				return status.Errorf(codes.Unavailable, "another copy is under way: %v", err)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -40,23 +54,37 @@ func retrying(policy retry.Policy, methods ...string) grpc.UnaryClientIntercepto
 				a.copyTo(reply.(proto.Message), opts)
 				succeeded = err == nil
 			}
-			return mark(err, a.trailer.Get("grpc-retry-pushback-ms"))
+			return mark(err, a.trailer.Get("grpc-retry-pushback-ms"), sent.Load() > 1)
 		})
 		return withStatus(ctx, err)
 	}
 }
 
+// conflicts are the refusals that another copy of the same call can cause.
+var conflicts = []codes.Code{codes.Aborted, codes.AlreadyExists, codes.FailedPrecondition, codes.NotFound}
+
 // mark tells the policy whether to retry err, and how soon.
-func mark(err error, pushback []string) error {
-	code := status.Code(err)
-	passing := code == codes.Unavailable || code == codes.DeadlineExceeded
-	if len(pushback) == 0 && passing {
-		return err
-	}
-	if len(pushback) == 1 && (passing || code == codes.ResourceExhausted) {
-		if ms, bad := strconv.ParseUint(pushback[0], 10, 32); bad == nil {
-			return retry.After(err, time.Duration(ms)*time.Millisecond)
+func mark(err error, pushback []string, repeated bool) error {
+	var hints []time.Duration
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.RetryInfo); ok {
+			hints = append(hints, info.GetRetryDelay().AsDuration())
 		}
+	}
+	if len(pushback) > 0 {
+		ms, bad := strconv.ParseUint(pushback[0], 10, 32)
+		if bad != nil || len(pushback) > 1 {
+			return retry.Permanent(err)
+		}
+		hints = append(hints, time.Duration(ms)*time.Millisecond)
+	}
+	code := status.Code(err)
+	passing := code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Aborted && repeated
+	switch {
+	case len(hints) > 0 && (passing || code == codes.ResourceExhausted):
+		return retry.After(err, slices.Max(hints))
+	case passing:
+		return err
 	}
 	return retry.Permanent(err)
 }

@@ -2,19 +2,23 @@ package grpc_test
 
 import (
 	"context"
-	"net"
+	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/grpc/test/bufconn"
+	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/rebound-go/rebound/internal/pipenet"
 	"github.com/rebound-go/rebound/retry"
 )
 
@@ -26,9 +30,11 @@ type handler func(ctx context.Context, n int) (*response, error)
 // service is a gRPC server and a client of it.
 type service struct {
 	healthpb.UnimplementedHealthServer
-	handle handler
-	calls  atomic.Int32
-	client healthpb.HealthClient
+	handle  handler
+	calls   atomic.Int32
+	client  healthpb.HealthClient
+	network *pipenet.Listener
+	log     strings.Builder
 }
 
 func (s *service) Check(ctx context.Context, _ *healthpb.HealthCheckRequest) (*response, error) {
@@ -44,18 +50,17 @@ func (s *service) call(ctx context.Context, opts ...grpc.CallOption) (*response,
 	return s.client.Check(ctx, &healthpb.HealthCheckRequest{Service: "orders"}, opts...)
 }
 
-func serve(t *testing.T, policy retry.Policy, handle handler) *service {
-	s := &service{handle: handle}
-	listener := bufconn.Listen(1 << 16)
+func serve(t *testing.T, policy retry.Policy, handle handler, opts ...grpc.DialOption) *service {
+	s := &service{handle: handle, network: pipenet.Listen()}
 	server := grpc.NewServer(grpc.WaitForHandlers(true))
 	healthpb.RegisterHealthServer(server, s)
-	go func() { _ = server.Serve(listener) }()
+	go func() { _ = server.Serve(s.network) }()
 	t.Cleanup(server.Stop)
 
-	target, credentials := "passthrough:///bufconn", grpc.WithTransportCredentials(insecure.NewCredentials())
-	dialer := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) })
-	interceptor := retrying(policy, healthpb.Health_Check_FullMethodName)
-	conn, err := grpc.NewClient(target, credentials, dialer, grpc.WithUnaryInterceptor(interceptor), grpc.WithDisableRetry())
+	target, logger := "passthrough:///pipe", slog.New(slog.NewTextHandler(&s.log, nil))
+	opts = append(opts, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(s.network.Dial))
+	interceptor := retrying(policy, logger, healthpb.Health_Check_FullMethodName)
+	conn, err := grpc.NewClient(target, append(opts, grpc.WithUnaryInterceptor(interceptor), grpc.WithDisableRetry())...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	s.client = healthpb.NewHealthClient(conn)
@@ -75,6 +80,25 @@ func failing(code codes.Code, pushback ...string) handler {
 	return func(ctx context.Context, _ int) (*response, error) {
 		_ = grpc.SetTrailer(ctx, metadata.MD{"grpc-retry-pushback-ms": pushback})
 		return nil, status.Error(code, "from the server")
+	}
+}
+
+// hinting is failing, with a RetryInfo among the status's details.
+func hinting(code codes.Code, delay time.Duration, pushback ...string) handler {
+	return func(ctx context.Context, n int) (*response, error) {
+		_, err := failing(code, pushback...)(ctx, n)
+		detailed, err := status.Convert(err).WithDetails(&errdetails.ErrorInfo{}, &errdetails.RetryInfo{RetryDelay: durationpb.New(delay)})
+		if err != nil {
+			return nil, err
+		}
+		return nil, detailed.Err()
+	}
+}
+
+func slowly(handle handler) handler {
+	return func(ctx context.Context, n int) (*response, error) {
+		time.Sleep(5 * time.Second)
+		return handle(ctx, n)
 	}
 }
 

@@ -7,11 +7,13 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rebound-go/rebound/internal/pipenet"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/httpretry"
 )
@@ -52,6 +54,43 @@ func TestGuardedClient(t *testing.T) {
 	client := &http.Client{Transport: httpretry.NewTransport(nil, policy)}
 
 	assertClientRetries(t, client)
+}
+
+// getAfterSilence makes a request once the client's HTTP/2 connection has gone silent.
+func getAfterSilence(t *testing.T, client *http.Client, base *http.Transport) (dials int, err error) {
+	network := pipenet.ServeHTTP2(t, base, func(http.ResponseWriter, *http.Request) {})
+	get := func() error {
+		resp, err := client.Get("http://127.0.0.1")
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}
+	require.NoError(t, get())
+	network.Silence()
+	err = get()
+	return network.Dials(), err
+}
+
+func TestPingReplacesASilentConnection(t *testing.T) {
+	policy := retry.MaxRetries(3).WithAttemptTimeout(10 * time.Second)
+	synctest.Test(t, func(t *testing.T) {
+		base := http.DefaultTransport.(*http.Transport).Clone()
+		dials, err := getAfterSilence(t, &http.Client{Transport: httpretry.NewTransport(base, policy)}, base)
+		assert.ErrorIs(t, err, retry.ErrExhausted, "without the ping")
+		assert.Equal(t, 1, dials)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		base := http.DefaultTransport.(*http.Transport).Clone()
+		base.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 5 * time.Second}
+		client := &http.Client{Transport: httpretry.NewTransport(base, policy)}
+
+		start := time.Now()
+		dials, err := getAfterSilence(t, client, base)
+		assert.NoError(t, err)
+		assert.Equal(t, 2, dials)
+		assert.WithinRange(t, time.Now(), start.Add(15*time.Second), start.Add(16*time.Second))
+	})
 }
 
 func fetchAll(ctx context.Context, p retry.Policy, url string) ([]byte, error) {

@@ -18,7 +18,7 @@ type call struct {
 	url     url.URL
 	conn    connectionWatch
 	reply   *http.Response
-	failure error        // of a reply whose status may pass
+	failure error        // of a reply that waiting may mend
 	drained *drainedBody // once a retry has been announced
 }
 

@@ -57,9 +57,8 @@ func (x *exchange) doubtLeftBy(c *call, err error) error {
 	return nil
 }
 
-// settle decides what the refusal of c means, once no other copy is in flight. It returns
-// the call that speaks for the attempt.
-func (x *exchange) settle(attempt context.Context, c *call) (*call, error) {
+// settle decides what the refusal of c means, once no other copy is in flight.
+func (x *exchange) settle(attempt context.Context, c *call) (*http.Response, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for x.inFlight > 0 {
@@ -68,17 +67,17 @@ func (x *exchange) settle(attempt context.Context, c *call) (*call, error) {
 			return nil, fault.Cause(attempt)
 		}
 	}
-	best := c
+	best := c.reply
 	for _, other := range x.replies {
-		if other.failure == nil && weight(other.reply) >= weight(best.reply) {
-			best = other
+		if other.failure == nil && weight(other.reply) >= weight(best) {
+			best = other.reply
 		}
 	}
-	switch code := best.reply.StatusCode; {
+	switch code := best.StatusCode; {
 	case x.doubt == nil:
 	case x.effect == keyedWrite && code == http.StatusConflict:
 		c.failure = retryable(c.reply)
-		return c, nil
+		return nil, x.markReply(c.failure)
 	case x.effect == idempotentWrite && code == http.StatusPreconditionFailed:
 		return nil, retry.Permanent(fmt.Errorf("httpretry: HTTP 412 may be due to an earlier copy of the request, whose outcome is unknown: %w", x.doubt))
 	}

@@ -173,6 +173,24 @@ func TestRefusalDoesNotWaitForACopyThatPanicked(t *testing.T) {
 	})
 }
 
+// On the real clock, the copies' replies and the hedge's timer race.
+func TestHedgedWritesThatRaceGetTheSuccess(t *testing.T) {
+	for range 100 {
+		var sent atomic.Int32
+		refused := make(chan struct{}, 3)
+		code, _, err := fetch(NewTransport(base(func(*http.Request) (*http.Response, error) {
+			if sent.Add(1) == 1 {
+				<-refused
+				return reply(201, "")
+			}
+			refused <- struct{}{}
+			return reply(409, "")
+		}), retry.MaxRetries(0).WithHedge(time.Microsecond, 3)), keyedIfPost(t.Context(), t, "POST"))
+		require.NoError(t, err)
+		require.Equal(t, 201, code)
+	}
+}
+
 // When a connection that has been used before breaks, net/http itself repeats a request that has a key.
 func TestCopyThatTheBaseSentIsAnEarlierCopy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -77,18 +77,21 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 	if err := x.launch(ctx, c, body); err != nil {
 		return nil, x.markError(err, &c.conn)
 	}
-	if x.effect != read && c.failure == nil && isRefusal(c.reply) {
-		if c, err = x.settle(ctx, c); err != nil {
-			return nil, err
-		}
-	}
 	switch {
-	case c.failure == nil:
-		return c.reply, nil
-	case !x.canRepeatAfterReply():
-		return nil, fault.Unrepeatable(c.failure)
+	case c.failure != nil:
+		return nil, x.markReply(c.failure)
+	case x.effect != read && isRefusal(c.reply):
+		return x.settle(ctx, c)
 	}
-	return nil, c.failure
+	return c.reply, nil
+}
+
+// markReply tells the policy what may follow a reply whose failure may pass.
+func (x *exchange) markReply(failure error) error {
+	if !x.canRepeatAfterReply() {
+		return fault.Unrepeatable(failure)
+	}
+	return failure
 }
 
 // markError tells the policy what may follow a request that got no reply.

@@ -190,7 +190,7 @@ func TestClosingCancelsFirstOnlyDuringARead(t *testing.T) {
 			}), twice.WithAttemptTimeout(time.Minute)).RoundTrip(request(t.Context(), t, "GET", nowhere, nil))
 			require.NoError(t, err)
 			if reading {
-				go func() { _, _ = io.ReadAll(resp.Body) }()
+				go func(body io.Reader) { _, _ = io.ReadAll(body) }(resp.Body)
 				synctest.Wait()
 			}
 			require.NoError(t, resp.Body.Close())

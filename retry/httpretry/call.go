@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -17,7 +18,7 @@ type call struct {
 	url     url.URL
 	conn    connectionWatch
 	reply   *http.Response
-	failure error        // of a reply whose status may pass
+	failure error        // of a reply that waiting may mend
 	drained *drainedBody // once a retry has been announced
 }
 
@@ -54,11 +55,11 @@ func (c *call) roundTripDetached(attempt context.Context, x *exchange, body io.R
 }
 
 func (c *call) roundTrip(ctx context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
-	ctx = x.handshakes.attach(ctx)
-	if !x.idempotent {
-		ctx = c.conn.attach(ctx)
+	trace := x.handshakes.trace(ctx)
+	if x.effect == plainWrite || x.effect == keyedWrite {
+		trace = c.conn.addTo(*trace)
 	}
-	req := c.copyRequest(ctx, x.req)
+	req := c.copyRequest(httptrace.WithClientTrace(ctx, trace), x.req)
 	req.Body = body
 	reply, err := x.base.RoundTrip(req)
 	if err != nil {

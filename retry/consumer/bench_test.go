@@ -37,6 +37,7 @@ func BenchmarkMessage(b *testing.B) {
 				}
 				m.AwaitRoom(ctx)
 			}
+			<-ctx.Done()
 			return nil
 		}
 		run(b, consumer.Consume(l.source(), hourly, recordOptions{}, handle))

@@ -7,6 +7,8 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // Async is [Do] in the background: it starts the first attempt and returns at
@@ -15,12 +17,10 @@ func Async[T any](ctx context.Context, p Policy, task func(context.Context) (T, 
 	check.NotNil("retry.Async", "ctx", ctx != nil)
 	check.NotNil("retry.Async", "task", task != nil)
 	f := new(Future[T])
-	c := &call[T]{future: f, ctx: ctx, task: task, series: series{rules: p.rules(), clock: sched.From(ctx)}}
-	if c.series.rules.guarded {
-		c.series.join(ctx, c)
-	}
+	c := &call[T]{future: f, ctx: ctx, task: task, series: series.New(p.rules(), sched.From(ctx), guard.Call)}
+	c.series.Join(ctx, c)
 	f.call = c
-	c.series.clock.Go(c.run)
+	c.series.Clock().Go(c.run)
 	return f
 }
 
@@ -30,7 +30,7 @@ type call[T any] struct {
 	future  *Future[T]
 	ctx     context.Context
 	task    func(context.Context) (T, error)
-	series  series
+	series  series.Series
 	unwatch func() bool
 
 	// Guarded by future.mu.
@@ -54,15 +54,15 @@ func (c *call[T]) run() {
 	defer c.rescue(&returned)
 	for {
 		ctx := c.beginRound()
-		value, st := advance(ctx, &c.series, c.task)
+		value, st := series.Advance(ctx, &c.series, c.task)
 		ctx.Cancel()
-		if st.do == end {
+		if st.Do == series.End {
 			returned = true
-			c.finish(value, st.err)
+			c.finish(value, st.Err)
 			return
 		}
-		if st.delay <= 0 {
-			c.series.clock.Rejoin(c.series.clock.Ticket())
+		if st.Delay <= 0 {
+			c.series.Clock().Rejoin(c.series.Clock().Ticket())
 		} else if c.wait(st) {
 			returned = true
 			return
@@ -82,21 +82,21 @@ func (c *call[T]) beginRound() *engine.Context {
 }
 
 // wait sets the timer that will call run, unless there is reason to go on at once.
-func (c *call[T]) wait(st step) bool {
-	clock := c.series.clock
+func (c *call[T]) wait(st series.Step) bool {
+	clock := c.series.Clock()
 	if c.unwatch == nil && c.ctx.Done() != nil {
 		c.unwatch = clock.OnDone(c.ctx, c.future.Cancel)
 	}
 	c.future.mu.Lock()
 	defer c.future.mu.Unlock()
-	if c.cancelled || c.woken && st.do == hold {
+	if c.cancelled || c.woken && st.Do == series.Hold {
 		return false
 	}
-	c.current, c.held = clock.AfterFunc(st.delay, c.run), st.do == hold
+	c.current, c.held = clock.AfterFunc(st.Delay, c.run), st.Do == series.Hold
 	return true
 }
 
-func (c *call[T]) wake() {
+func (c *call[T]) Wake() {
 	c.future.mu.Lock()
 	defer c.future.mu.Unlock()
 	c.woken = true
@@ -112,7 +112,7 @@ func (c *call[T]) cancel() {
 
 func (c *call[T]) interrupt() {
 	if c.current != nil && c.current.Stop() {
-		c.series.clock.Go(c.run)
+		c.series.Clock().Go(c.run)
 	}
 }
 
@@ -122,13 +122,13 @@ func (c *call[T]) rescue(returned *bool) {
 		return
 	}
 	var zero T
-	st := c.series.fail(fault.Recovered(recover()))
-	defer func() { c.finish(zero, st.err) }()
-	st = c.series.follow(c.ctx, st, nil)
+	st := c.series.Fail(fault.Recovered(recover()))
+	defer func() { c.finish(zero, st.Err) }()
+	st = c.series.Follow(c.ctx, st, nil)
 }
 
 func (c *call[T]) finish(value T, err error) {
-	c.series.passes.leave()
+	c.series.Permits().Leave()
 	if c.unwatch != nil {
 		c.unwatch()
 	}

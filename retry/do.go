@@ -3,10 +3,14 @@ package retry
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/breaker"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // Do calls task until it succeeds or p gives up. Attempts, hooks and waits are
@@ -18,54 +22,66 @@ import (
 func Do[T any](ctx context.Context, p Policy, task func(context.Context) (T, error)) (T, error) {
 	check.NotNil("retry.Do", "ctx", ctx != nil)
 	check.NotNil("retry.Do", "task", task != nil)
-	s := series{rules: p.rules(), clock: sched.From(ctx)}
-	if s.rules.guarded {
+	s := series.New(p.rules(), sched.From(ctx), guard.Call)
+	if s.Rules().Guarded() {
 		return doGuarded(ctx, &s, task)
 	}
 	if ctx.Err() != nil {
 		return *new(T), fault.Cause(ctx)
 	}
 	// With no guard to ask, a first attempt that succeeds needs no other step.
-	ticket := s.clock.Ticket()
-	value, err := try(Attempt{Number: 1}.in(ctx), &s, task)
-	s.clock.Rejoin(ticket)
+	value, err := series.TryHere(series.Outside(ctx), &s, task)
 	if err == nil {
 		return value, nil
 	}
-	return finishCall(ctx, &s, nil, s.follow(ctx, step{do: attempt}, err), task)
+	return finishCall(ctx, &s, nil, s.Follow(ctx, series.Step{Do: series.Start}, err), task)
 }
 
-func doGuarded[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, err error) {
-	var first shortcut
-	if first.applies(ctx, s) {
-		if value, ok := takeShortcut(ctx, s, &first, task); ok {
+func doGuarded[T any](ctx context.Context, s *series.Series, task func(context.Context) (T, error)) (value T, failure error) {
+	var first breaker.FirstTry
+	if inside, ok := beginFirstTry(ctx, s.Rules(), &first); ok {
+		defer first.End()
+		if value, failure = series.TryHere(inside, s, task); failure == nil {
+			first.Succeed()
 			return value, nil
 		}
+		first.End()
 	}
 	caller := new(sleeper)
-	s.join(ctx, caller)
-	defer s.passes.leave()
-	if first.failure != nil {
-		return finishCall(ctx, s, caller, first.rejoin(ctx, s), task)
+	s.Join(ctx, caller)
+	defer s.Permits().Leave()
+	if failure != nil {
+		first.HandOver(s.Permits().At(guard.BreakerPlace))
+		return finishCall(ctx, s, caller, s.Follow(ctx, series.Step{Do: series.Start}, failure), task)
 	}
-	value, st := advance(ctx, s, task)
-	if st.do == end {
-		return value, st.err
+	value, st := series.Advance(ctx, s, task)
+	if st.Do == series.End {
+		return value, st.Err
 	}
 	return finishCall(ctx, s, caller, st, task)
 }
 
-// finishCall goes on from st, and waits on the calling goroutine.
-func finishCall[T any](ctx context.Context, s *series, caller *sleeper, st step, task func(context.Context) (T, error)) (value T, _ error) {
-	for st.do != end {
-		if st.do == hold {
-			caller.sleep(ctx, s.clock, st)
-		} else {
-			sched.Sleep(ctx, s.clock, st.delay)
-		}
-		value, st = advance(ctx, s, task)
+// beginFirstTry spares a call its permits, if its only guard is a closed breaker.
+func beginFirstTry(ctx context.Context, r *series.Rules, first *breaker.FirstTry) (_ context.Context, ok bool) {
+	guards := r.Guards()
+	b, ok := guards[guard.BreakerPlace].(*breaker.Breaker)
+	if !ok || guards[guard.BudgetPlace] != nil || guards[guard.LimiterPlace] != nil || r.Hedge.Copies > 0 || ctx.Err() != nil {
+		return nil, false
 	}
-	return value, st.err
+	return first.Begin(series.Outside(ctx), b, r.Logger())
+}
+
+// finishCall goes on from st, and waits on the calling goroutine.
+func finishCall[T any](ctx context.Context, s *series.Series, caller *sleeper, st series.Step, task func(context.Context) (T, error)) (value T, _ error) {
+	for st.Do != series.End {
+		if st.Do == series.Hold {
+			caller.sleep(ctx, s.Clock(), st.Delay)
+		} else {
+			sched.Sleep(ctx, s.Clock(), st.Delay)
+		}
+		value, st = series.Advance(ctx, s, task)
+	}
+	return value, st.Err
 }
 
 // Run is [Do] for a task with no value.
@@ -76,51 +92,11 @@ func Run(ctx context.Context, p Policy, task func(context.Context) error) error 
 	return err
 }
 
-// advance takes the steps of a call, on the calling goroutine, up to a wait or the end.
-func advance[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, st step) {
-	var failure error
-	if ctx.Err() == nil {
-		st = s.admit(ctx)
-	}
-	if st.do == attempt {
-		ticket := s.clock.Ticket()
-		result, err := try(s.begin(ctx), s, task)
-		s.clock.Rejoin(ticket)
-		if err == nil && s.passes == nil {
-			return result, step{}
-		}
-		if err == nil {
-			value = result
-		}
-		failure = err
-	}
-	return value, s.follow(ctx, st, failure)
-}
-
-// follow goes on from st, which for an attempt has been made, and runs the hooks.
-func (s *series) follow(ctx context.Context, st step, failure error) step {
-	succeeded := st.do == attempt && failure == nil
-	if cause := fault.Cause(ctx); cause != nil && !succeeded && st.err == nil {
-		st, _ = s.cancelled(ctx, cause, failure)
-	} else if st.do == attempt {
-		st = s.concludeSafely(ctx, failure, false)
-	}
-	for st.do == announce {
-		a := s.announcement(st)
-		panicked := contain(func() { _ = a.run(ctx) })
-		if st.err == nil && panicked == nil && ctx.Err() != nil {
-			return step{do: wait} // The next round sees the cancellation.
-		}
-		st = s.announced(ctx, a, panicked)
-	}
-	return st
-}
-
 // sleeper is the waker of a goroutine that waits for a guard. Most never have to, so
 // it makes its channel on demand.
 type sleeper struct{ woken atomic.Pointer[chan struct{}] }
 
-func (w *sleeper) wake() {
+func (w *sleeper) Wake() {
 	if woken := w.woken.Load(); woken != nil {
 		select {
 		case *woken <- struct{}{}:
@@ -131,14 +107,14 @@ func (w *sleeper) wake() {
 
 // sleep returns when it is worth asking the guards again. The first time, that is at
 // once, since a wake may have come before the channel did.
-func (w *sleeper) sleep(ctx context.Context, clock sched.Scheduler, st step) {
+func (w *sleeper) sleep(ctx context.Context, clock sched.Scheduler, atMost time.Duration) {
 	woken := w.woken.Load()
 	if woken == nil {
 		w.woken.Store(new(make(chan struct{}, 1)))
 		return
 	}
-	if st.delay < forever {
-		defer clock.AfterFunc(st.delay, w.wake).Stop()
+	if atMost < guard.Forever {
+		defer clock.AfterFunc(atMost, w.Wake).Stop()
 	}
 	ticket := clock.Ticket()
 	select {

@@ -1,14 +1,12 @@
 package retry
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/intake"
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry/internal/each"
 )
 
 // EachOptions configures [Each], [EachBatch] and the consumers. The zero value is one
@@ -61,19 +59,16 @@ type EachOptions[T any] struct {
 	// say why.
 	//
 	// An open breaker parks nothing before Stop, unless it came from PolicyFor. Then it
-	// parks what it has held for ParkAfter, so that one tenant cannot fill MaxPending.
-	// A limiter from PolicyFor likewise parks the items that it must hold for that long.
+	// parks its items once it has been open for ParkAfter, so that one tenant cannot fill
+	// MaxPending. A limiter from PolicyFor parks an item that it must hold for that long. While
+	// the source is at a limit, such a limiter or budget parks all its items, if it has held
+	// them up for that long.
 	Parking Parking[T]
 	// ParkAfter is the shortest wait that is parked; 0 means 30 s.
 	ParkAfter time.Duration
 	// Monitor, if set, counts the items in each state.
 	Monitor *Monitor
-
-	loan[T]
 }
-
-// loan is how package consumer tells Each about its broker.
-type loan[T any] = intake.Loan[T]
 
 // Result is the outcome of one item.
 type Result[T, R any] struct {
@@ -95,28 +90,5 @@ type Result[T, R any] struct {
 // waits for these or for a worker past [Policy.WithMaxElapsed] gives up.
 func Each[T, R any](src observable.Observable[T], p Policy, opts EachOptions[T], handle func(context.Context, T) (R, error)) observable.Observable[Result[T, R]] {
 	check.NotNil("retry.Each", "handle", handle != nil)
-	return dispatching("retry.Each", src, plan[T, R]{EachOptions: opts, rules: p.rules(), handle: handle, batchSize: 1})
-}
-
-// plan is what all subscriptions to one Each or EachBatch have in common.
-type plan[T, R any] struct {
-	EachOptions[T]
-	rules *rules
-
-	handle      func(context.Context, T) (R, error)
-	handleBatch func(context.Context, []T) error // in place of handle
-	batchSize   int
-	maxWait     time.Duration
-}
-
-func dispatching[T, R any](fn string, src observable.Observable[T], p plan[T, R]) observable.Observable[Result[T, R]] {
-	in := engine.Source[T](src).Must(fn, "src")
-	check.AtLeast(fn, "ParkAfter", p.ParkAfter, 0)
-	p.MaxPending = intake.Limit(fn, p.Workers, p.MaxPending)
-	p.MaxBytes = intake.ByteLimit(fn, p.MaxBytes)
-	p.Workers = cmp.Or(p.Workers, 1)
-	p.ParkAfter = min(cmp.Or(p.ParkAfter, 30*time.Second), forever/2)
-	return observable.Observable[Result[T, R]](engine.New(func(s *engine.Scope, out engine.Sink[Result[T, R]]) {
-		newDispatcher(p, s, out).subscribe(in)
-	}))
+	return dispatching("retry.Each", src, p, opts, each.Handler[T, R]{One: handle})
 }

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 var (
@@ -62,24 +65,21 @@ func (e *Error) Unwrap() []error {
 
 // Timeout reports whether time ran out, for the retries or in the last attempt.
 // A url.Error asks this of the error that it wraps.
-func (e *Error) Timeout() bool { return isTimeout(e.Last) || errors.Is(e, context.DeadlineExceeded) }
-
-// timeoutError is the failure of an attempt that ran out of time.
-type timeoutError struct {
-	limit time.Duration
-	where string // about a stream's named stages
-	err   error  // what the task returned; nil for a stream that only saw its context end
+func (e *Error) Timeout() bool {
+	return series.IsTimeout(e.Last) || errors.Is(e, context.DeadlineExceeded)
 }
 
-func (e *timeoutError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("attempt timed out: no value within %v%s", e.limit, e.where)
+// The packages below make and recognise these errors, and cannot import this one.
+func init() {
+	series.Public.Reasons = [guard.Reasons]error{
+		guard.Exhausted: ErrExhausted, guard.NoBudget: ErrBudget, guard.Open: ErrOpen, guard.NoTime: context.DeadlineExceeded,
 	}
-	return fmt.Sprintf("attempt timed out after %v: %v", e.limit, e.err)
+	series.Public.Completed = ErrCompleted
+	series.Public.Error = func(attempts int, elapsed time.Duration, reason, last error) error {
+		return &Error{Attempts: attempts, Elapsed: elapsed, Reason: reason, Last: last}
+	}
+	series.Public.Named = func(err error) (map[int]error, bool) {
+		named, ok := err.(BatchError) //nolint:errorlint // The caller unwraps.
+		return named, ok
+	}
 }
-
-func (e *timeoutError) Unwrap() error { return e.err }
-
-func (e *timeoutError) Is(target error) bool { return target == context.DeadlineExceeded }
-
-func (e *timeoutError) Timeout() bool { return true }

@@ -134,7 +134,7 @@ func (f *Future[T]) resolve(value T, err error) {
 }
 
 func callListener(listener func()) {
-	if p, ok := errors.AsType[*observable.PanicError](contain(listener)); ok {
+	if p, ok := errors.AsType[*observable.PanicError](fault.Contain(listener)); ok {
 		slog.Error("retry: an OnDone callback panicked", "panic", strings.TrimPrefix(ErrorText(p), "panic: "), "stack", string(p.Stack))
 	}
 }

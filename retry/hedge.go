@@ -2,132 +2,103 @@ package retry
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"sync"
 	"time"
 
-	"github.com/rebound-go/rebound/internal/fault"
-	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
-// hedged calls task on this goroutine, and its copies on their timers' goroutines.
-// It returns when all have.
-func hedged[T any](ctx context.Context, s *series, task func(context.Context) (T, error)) (value T, err error) {
-	if s.rules.hedges == 0 {
-		return task(ctx)
-	}
-	h := &hedge[T]{rules: s.rules, clock: s.clock, passes: s.passes, task: task, running: 1, left: s.rules.hedges, idle: make(chan struct{})}
-	h.ctx, h.cancel = context.WithCancel(ctx)
-	h.mu.Lock()
-	h.timer = h.clock.AfterFunc(h.rules.hedgeAfter, h.startCopy)
-	h.mu.Unlock()
-	defer func() {
-		<-h.idle
-		value, err = h.value, h.err
-	}()
-	h.run(h.ctx, nil)
-	return value, err
-}
+// streamHedge is one attempt at a stream, with its copies. It follows the first of
+// them to give a value or to complete.
+type streamHedge[T any] struct {
+	series *series.Series
+	scope  *engine.Scope
+	in     engine.Source[T]
+	out    engine.Sink[T]
+	timer  *engine.Timer
 
-// hedge is one attempt at a task, with its copies.
-type hedge[T any] struct {
-	rules  *rules
-	clock  sched.Scheduler
-	passes *passes
-	task   func(context.Context) (T, error)
-	ctx    context.Context
-	cancel context.CancelFunc
-	idle   chan struct{}
-
-	mu            sync.Mutex
-	timer         sched.Timer
+	copies        []*engine.Scope // nil once one has won
 	running, left int
-	decided       bool
-	value         T
-	err           error
-	panicked      bool
-	hint          time.Duration // err's. The service has asked for a rest, so no more copies start.
+	err           error // the failure with the longest hint
+	hint          time.Duration
 }
 
-// admitCopy asks the guards for one more copy, and returns its standing with them.
-func (r *rules) admitCopy(attempt *passes) (_ *passes, ok bool) {
-	if attempt == nil {
-		return nil, true
-	}
-	ps := r.join(attempt.visitor)
-	if a := ps.admit(request{retry: true, copy: true}); a.refusal != nil || a.hold > 0 {
-		ps.leave()
-		return nil, false
-	}
-	return ps, true
-}
-
-func (h *hedge[T]) startCopy() {
-	h.mu.Lock()
-	var ps *passes
-	start := h.ctx.Err() == nil && h.hint == 0
-	if start {
-		h.left--
-		if h.left > 0 {
-			h.timer.Reset(h.rules.hedgeAfter)
+func hedgedSource[T any](s *series.Series, in engine.Source[T]) engine.Source[T] {
+	return engine.New(func(scope *engine.Scope, out engine.Sink[T]) {
+		h := &streamHedge[T]{series: s, scope: scope, in: in, out: out, left: s.Rules().Hedge.Copies}
+		h.timer = scope.NewTimer(h.startCopy)
+		h.subscribe(scope.Child(), nil)
+		if h.copies != nil && h.running > 0 {
+			h.timer.Set(s.Rules().Hedge.After)
 		}
-		ps, start = h.rules.admitCopy(h.passes)
+	})
+}
+
+func (h *streamHedge[T]) startCopy() {
+	h.left--
+	if h.left > 0 {
+		h.timer.Set(h.series.Rules().Hedge.After)
 	}
-	if start {
-		h.running++
+	if !h.scope.Ready() || h.scope.Drains(engine.Live) {
+		return // The attempt is not slow: it is paused, or about to end.
 	}
-	h.mu.Unlock()
-	if start {
-		h.run(ps.begin(h.ctx), ps)
+	ps, ok := h.series.Permits().AdmitCopy(h.series.Rules().Guards())
+	if !ok {
+		return
+	}
+	scope := h.scope.WithContext(ps.Begin(h.scope.Context()))
+	mine := scope.Child()
+	mine.OnStop(func() { scope.Close(ps.Leave) })
+	h.subscribe(mine, ps)
+}
+
+func (h *streamHedge[T]) subscribe(mine *engine.Scope, ps *guard.Permits) {
+	h.copies = append(h.copies, mine)
+	h.running++
+	h.in.Attach(mine, func(v T) {
+		if h.copies != nil {
+			h.follow(mine, ps)
+		}
+		h.out.Next(v)
+	}, func(err error) {
+		h.running--
+		switch {
+		case h.copies == nil:
+			h.out.End(err)
+		case err != nil:
+			h.fail(err, ps)
+		case h.running == 0 || !h.scope.Drains(engine.Live): // In a drain, another may yet deliver a value.
+			h.out.End(nil)
+		}
+	})
+}
+
+// fail takes the failure of a copy that gave no value.
+func (h *streamHedge[T]) fail(err error, ps *guard.Permits) {
+	f := h.series.Rules().Judge(err)
+	cmp.Or(ps, h.series.Permits()).Heed(f.Hint)
+	ps.Withdraw()
+	if f.Hint > 0 {
+		h.timer.Stop() // The service has asked for a rest.
+	}
+	if f.Final || f.Hint >= h.hint {
+		h.err, h.hint = err, f.Hint
+	}
+	if f.Final || h.running == 0 {
+		h.out.End(h.err)
 	}
 }
 
-func (h *hedge[T]) run(ctx context.Context, ps *passes) {
-	var value T
-	var o outcome
-	var echo bool
-	ticket, returned := h.clock.Ticket(), false
-	defer func() {
-		if !returned {
-			o = outcome{err: fault.Recovered(recover()), final: true, panicked: true}
+func (h *streamHedge[T]) follow(winner *engine.Scope, ps *guard.Permits) {
+	h.timer.Stop()
+	for _, rival := range h.copies {
+		if rival != winner {
+			rival.Stop()
 		}
-		h.clock.Rejoin(ticket)
-		cmp.Or(ps, h.passes).heed(o.hint)
-		ps.leave()
-		h.finish(value, o, echo)
-	}()
-	value, err := h.task(ctx)
-	named, _ := errors.AsType[*traced](err)
-	echo = err != nil && echoesTimeout(err)
-	switch {
-	case err == nil || named != nil && named.partial:
-		o = outcome{err: err, final: true}
-	case h.ctx.Err() != nil && echo:
-		o = outcome{err: err}
-	default:
-		o = h.rules.judge(err)
 	}
-	returned = true
-}
-
-// finish takes a copy's outcome. A success stands even if it comes while a failure
-// is cancelling the others, since the work is then done; and a panic is never hidden.
-func (h *hedge[T]) finish(value T, o outcome, echo bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.decided || !h.panicked && (o.err == nil && h.err != nil || o.panicked) {
-		if o.final || h.err == nil || !echo && o.hint >= h.hint {
-			h.value, h.err, h.hint, h.panicked = value, o.err, o.hint, o.panicked
-		}
-		h.decided = o.final
+	if original := h.copies[0]; original != winner {
+		original.Close(ps.Flowing)
 	}
-	h.running--
-	if h.decided || h.running == 0 {
-		h.timer.Stop()
-		h.cancel()
-	}
-	if h.running == 0 {
-		close(h.idle)
-	}
+	h.copies = nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/subject"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // WithLogger logs each retry as a warning, and giving up as an error. The attributes
@@ -18,19 +19,16 @@ import (
 // comes back, and when parking fails and works again: each once, not for every item.
 func (p Policy) WithLogger(logger *slog.Logger) Policy {
 	check.NotNil("Policy.WithLogger", "logger", logger != nil)
-	log := func(level slog.Level, message string) hook {
+	log := func(level slog.Level, message string) func(context.Context, Event) {
 		return func(ctx context.Context, e Event) {
 			attrs := e.LogValue().Group()
-			if position, ok := ctx.Value(positionKey{}).(string); ok {
-				attrs = append(attrs, slog.String("position", position))
-			}
 			if work, ok := ctx.Value(subject.Key{}).(subject.Subject); ok {
 				attrs = append(attrs, work.LogAttrs()...)
 			}
 			logger.LogAttrs(ctx, level, message, attrs...)
 		}
 	}
-	p = p.with(func(r *rules) { r.logger = logger })
+	p = p.with(func(r *series.Rules) { r.SetLogger(logger) })
 	return p.OnRetry(log(slog.LevelWarn, "retrying")).OnGiveUp(log(slog.LevelError, "giving up"))
 }
 
@@ -38,20 +36,6 @@ func (p Policy) WithLogger(logger *slog.Logger) Policy {
 // The address in a [net/url.Error] is cut to its scheme and host, since the rest may hold
 // a secret.
 func ErrorText(err error) string { return fault.Text(err) }
-
-// positionKey finds, in a hook's context, where in its broker the item is.
-type positionKey struct{}
-
-// logChange says that some trouble has begun, because of cause, or that it is over.
-func logChange(logger *slog.Logger, begun bool, begins, ends string, cause error) {
-	switch {
-	case logger == nil:
-	case begun:
-		logger.Error(begins, slog.String("error", ErrorText(cause)))
-	default:
-		logger.Info(ends)
-	}
-}
 
 // LogValue logs the event as attempt, error, delay and elapsed.
 func (e Event) LogValue() slog.Value {

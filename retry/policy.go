@@ -2,78 +2,46 @@ package retry
 
 import (
 	"context"
-	"log/slog"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/retry/internal/breaker"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // Policy says which failures to retry, how often and how soon. It is an
 // immutable value: each method returns a changed copy, and counters belong to
 // the call or subscription. The zero Policy is MaxRetries(0).
-type Policy struct{ custom *rules }
-
-type rules struct {
-	maxRetries      int
-	retryable       []func(error) bool
-	backoff         backoff.Strategy
-	attemptTimeout  time.Duration
-	maxElapsed      time.Duration
-	maxHint         time.Duration
-	resetAfter      time.Duration
-	resetOnValue    bool
-	retryOnComplete bool
-	hedgeAfter      time.Duration
-	hedges          int
-	guards          [guardKinds]guard
-	guarded         bool // it has at least one
-	logger          *slog.Logger
-	onAttempt       observer
-	onRetry         []hook
-	onGiveUp        []hook
-	onBreaker       []func(*Breaker) func(open bool)
+type Policy struct {
+	policy
 }
 
-// The places of a policy's guards, in the order in which they are asked. The limiter
-// is last, because its turn must be followed by the attempt.
-const (
-	breakerPlace = iota
-	budgetPlace
-	limiterPlace
-	guardKinds
-)
+type policy = series.Policy
 
-type hook = func(context.Context, Event)
+func (p Policy) rules() *series.Rules { return series.RulesOf(p.policy) }
 
-var defaults = &rules{
-	backoff: backoff.Jitter(backoff.Exponential(100*time.Millisecond, 30*time.Second), 0.5),
-	maxHint: time.Hour,
-}
-
-func (p Policy) rules() *rules {
-	if p.custom == nil {
-		return defaults
-	}
-	return p.custom
-}
-
-func (p Policy) with(change func(*rules)) Policy {
+func (p Policy) with(change func(*series.Rules)) Policy {
 	r := *p.rules()
 	change(&r)
-	return Policy{&r}
+	return Policy{series.NewPolicy(&r)}
 }
 
-func (p Policy) withGuard(place int, g guard) Policy {
-	return p.with(func(r *rules) { r.guards[place], r.guarded = g, true })
+func (p Policy) withGuard(place int, g guard.Guard) Policy {
+	return p.with(func(r *series.Rules) { r.SetGuard(place, g) })
+}
+
+func addHook(hooks []series.Hook, f func(context.Context, Event)) []series.Hook {
+	return append(slices.Clip(hooks), func(ctx context.Context, e series.Event) { f(ctx, Event(e)) })
 }
 
 // MaxRetries allows n retries, which makes n+1 attempts.
 func MaxRetries(n int) Policy {
 	check.AtLeast("retry.MaxRetries", "n", n, 0)
-	return Policy{}.with(func(r *rules) { r.maxRetries = n })
+	return Policy{}.with(func(r *series.Rules) { r.MaxRetries = n })
 }
 
 // Forever sets no limit on the number of retries.
@@ -82,7 +50,7 @@ func Forever() Policy { return MaxRetries(math.MaxInt) }
 // WithMaxRetries replaces the limit that [MaxRetries] or [Forever] set.
 func (p Policy) WithMaxRetries(n int) Policy {
 	check.AtLeast("Policy.WithMaxRetries", "n", n, 0)
-	return p.with(func(r *rules) { r.maxRetries = n })
+	return p.with(func(r *series.Rules) { r.MaxRetries = n })
 }
 
 // If retries only the errors that retryable accepts; by default that is all of them.
@@ -91,14 +59,14 @@ func (p Policy) WithMaxRetries(n int) Policy {
 // of the task's own even if it comes after the timeout.
 func (p Policy) If(retryable func(error) bool) Policy {
 	check.NotNil("Policy.If", "retryable", retryable != nil)
-	return p.with(func(r *rules) { r.retryable = append(slices.Clip(r.retryable), retryable) })
+	return p.with(func(r *series.Rules) { r.Retryable = append(slices.Clip(r.Retryable), retryable) })
 }
 
 // WithBackoff sets the delays. The default starts at 100 ms and doubles up to
 // 30 s, and jitter takes up to half off each delay.
 func (p Policy) WithBackoff(s backoff.Strategy) Policy {
 	check.NotNil("Policy.WithBackoff", "s", s != nil)
-	return p.with(func(r *rules) { r.backoff = s })
+	return p.with(func(r *series.Rules) { r.Backoff = s })
 }
 
 // WithAttemptTimeout limits each attempt; 0 means no limit. For a task, d is a
@@ -107,14 +75,14 @@ func (p Policy) WithBackoff(s backoff.Strategy) Policy {
 // value. Either failure matches [context.DeadlineExceeded].
 func (p Policy) WithAttemptTimeout(d time.Duration) Policy {
 	check.AtLeast("Policy.WithAttemptTimeout", "d", d, 0)
-	return p.with(func(r *rules) { r.attemptTimeout = d })
+	return p.with(func(r *series.Rules) { r.AttemptTimeout = d })
 }
 
 // WithMaxElapsed starts no attempt later than d after the first failure; 0
 // means no limit. It does not interrupt an attempt.
 func (p Policy) WithMaxElapsed(d time.Duration) Policy {
 	check.AtLeast("Policy.WithMaxElapsed", "d", d, 0)
-	return p.with(func(r *rules) { r.maxElapsed = d })
+	return p.with(func(r *series.Rules) { r.MaxElapsed = d })
 }
 
 // WithResetAfter counts a stream's attempt as a recovery once it has lasted for the given
@@ -122,43 +90,43 @@ func (p Policy) WithMaxElapsed(d time.Duration) Policy {
 // and the elapsed time: when that attempt fails, it counts as the first.
 func (p Policy) WithResetAfter(healthy time.Duration) Policy {
 	check.AtLeast("Policy.WithResetAfter", "healthy", healthy, 0)
-	return p.with(func(r *rules) { r.resetAfter = healthy })
+	return p.with(func(r *series.Rules) { r.Recovery.ResetAfter = healthy })
 }
 
 // WithResetOnValue counts any value as a recovery. For a server that sends one
 // value and then drops the connection, [Policy.WithResetAfter] is safer.
 func (p Policy) WithResetOnValue() Policy {
-	return p.with(func(r *rules) { r.resetOnValue = true })
+	return p.with(func(r *series.Rules) { r.Recovery.ResetOnValue = true })
 }
 
 // WithRetryOnComplete is for feeds that should never end: a stream's completion
 // becomes a failure, [ErrCompleted].
 func (p Policy) WithRetryOnComplete() Policy {
-	return p.with(func(r *rules) { r.retryOnComplete = true })
+	return p.with(func(r *series.Rules) { r.Recovery.RetryOnComplete = true })
 }
 
 // WithMaxHint cuts longer hints from [After] to d. The default is one hour, and
 // 0 ignores hints.
 func (p Policy) WithMaxHint(d time.Duration) Policy {
 	check.AtLeast("Policy.WithMaxHint", "d", d, 0)
-	return p.with(func(r *rules) { r.maxHint = d })
+	return p.with(func(r *series.Rules) { r.MaxHint = d })
 }
 
 // WithBudget has every retry paid for from b, which other policies may share.
 func (p Policy) WithBudget(b *Budget) Policy {
 	check.NotNil("Policy.WithBudget", "b", b != nil)
-	check.That(b.burst > 0, "Policy.WithBudget", "b does not come from NewBudget")
-	return p.withGuard(budgetPlace, b)
+	check.That(b.inside != nil, "Policy.WithBudget", "b does not come from NewBudget")
+	return p.withGuard(guard.BudgetPlace, b.inside)
 }
 
 // WithBreaker has every attempt pass through b, in place of any earlier breaker.
 func (p Policy) WithBreaker(b *Breaker) Policy {
 	check.NotNil("Policy.WithBreaker", "b", b != nil)
-	check.That(b.opts.Patience > 0, "Policy.WithBreaker", "b does not come from NewBreaker")
-	for _, f := range p.rules().onBreaker {
-		b.listen(f(b))
+	check.That(b.inside != nil, "Policy.WithBreaker", "b does not come from NewBreaker")
+	for _, watch := range p.rules().OnBreaker {
+		watch(b.inside)
 	}
-	return p.withGuard(breakerPlace, b)
+	return p.withGuard(guard.BreakerPlace, b.inside)
 }
 
 // OnBreaker has f called with the policy's breaker: now if it has one, and at every later
@@ -166,23 +134,30 @@ func (p Policy) WithBreaker(b *Breaker) Policy {
 // nil, is called as [BreakerOptions.OnChange] is, for as long as the breaker lives.
 func (p Policy) OnBreaker(f func(*Breaker) (onChange func(open bool))) Policy {
 	check.NotNil("Policy.OnBreaker", "f", f != nil)
-	if b := p.Breaker(); b != nil {
-		b.listen(f(b))
+	watch := func(g guard.Guard) {
+		if b := shellOf(g); b != nil {
+			b.inside.Listen(f(b))
+		}
 	}
-	return p.with(func(r *rules) { r.onBreaker = append(slices.Clip(r.onBreaker), f) })
+	watch(p.rules().Guards()[guard.BreakerPlace])
+	return p.with(func(r *series.Rules) { r.OnBreaker = append(slices.Clip(r.OnBreaker), watch) })
 }
 
 // Breaker returns what [Policy.WithBreaker] was given, or nil.
-func (p Policy) Breaker() *Breaker {
-	b, _ := p.rules().guards[breakerPlace].(*Breaker)
-	return b
+func (p Policy) Breaker() *Breaker { return shellOf(p.rules().Guards()[guard.BreakerPlace]) }
+
+func shellOf(g guard.Guard) *Breaker {
+	if b, ok := g.(*breaker.Breaker); ok {
+		return b.Shell.(*Breaker)
+	}
+	return nil
 }
 
 // WithLimiter has every attempt wait for a turn from l, in place of any earlier limiter.
 func (p Policy) WithLimiter(l *Limiter) Policy {
 	check.NotNil("Policy.WithLimiter", "l", l != nil)
-	check.That(l.burst > 0, "Policy.WithLimiter", "l does not come from NewLimiter")
-	return p.withGuard(limiterPlace, l)
+	check.That(l.inside != nil, "Policy.WithLimiter", "l does not come from NewLimiter")
+	return p.withGuard(guard.LimiterPlace, l.inside)
 }
 
 // WithHedge starts another copy of an attempt that has not finished after the given
@@ -197,7 +172,7 @@ func (p Policy) WithLimiter(l *Limiter) Policy {
 func (p Policy) WithHedge(after time.Duration, extra int) Policy {
 	check.AtLeast("Policy.WithHedge", "after", after, 0)
 	check.AtLeast("Policy.WithHedge", "extra", extra, 0)
-	return p.with(func(r *rules) { r.hedgeAfter, r.hedges = after, extra })
+	return p.with(func(r *series.Rules) { r.Hedge = series.Hedge{After: after, Copies: extra} })
 }
 
 // OnAttempt adds a function that runs as each attempt starts, and should be quick. The
@@ -208,7 +183,8 @@ func (p Policy) WithHedge(after time.Duration, extra int) Policy {
 // [context.Canceled].
 func (p Policy) OnAttempt(f func(context.Context, Attempt) (context.Context, func(error))) Policy {
 	check.NotNil("Policy.OnAttempt", "f", f != nil)
-	return p.with(func(r *rules) { r.onAttempt = r.onAttempt.then(f) })
+	observe := func(ctx context.Context, a series.Attempt) (context.Context, func(error)) { return f(ctx, Attempt(a)) }
+	return p.with(func(r *series.Rules) { r.OnAttempt = r.OnAttempt.Then(observe) })
 }
 
 // OnRetry adds a hook that runs before each wait. Hooks run in the order given and may
@@ -217,7 +193,7 @@ func (p Policy) OnAttempt(f func(context.Context, Attempt) (context.Context, fun
 // their hooks concurrently, but one [Each] runs no more than Workers at once.
 func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnRetry", "f", f != nil)
-	return p.with(func(r *rules) { r.onRetry = append(slices.Clip(r.onRetry), f) })
+	return p.with(func(r *series.Rules) { r.OnRetry = addHook(r.OnRetry, f) })
 }
 
 // OnGiveUp adds a hook that runs once, with the final error, before the end is reported.
@@ -225,7 +201,7 @@ func (p Policy) OnRetry(f func(context.Context, Event)) Policy {
 // It does not run when a stream is stopped from downstream, as by Take.
 func (p Policy) OnGiveUp(f func(context.Context, Event)) Policy {
 	check.NotNil("Policy.OnGiveUp", "f", f != nil)
-	return p.with(func(r *rules) { r.onGiveUp = append(slices.Clip(r.onGiveUp), f) })
+	return p.with(func(r *series.Rules) { r.OnGiveUp = addHook(r.OnGiveUp, f) })
 }
 
 // Event describes a failure to a hook.

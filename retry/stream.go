@@ -9,6 +9,8 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // Stream subscribes to src again when it fails, after the wait that p says.
@@ -22,17 +24,15 @@ import (
 func Stream[T any](src observable.Observable[T], p Policy) observable.Observable[T] {
 	in, rules := engine.Source[T](src).Must("retry.Stream", "src"), p.rules()
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
-		r := &stream[T]{scope: s, in: in, out: out, next: out.Next, series: series{rules: rules, clock: s.Scheduler(), kind: forStream}}
-		if rules.guarded || rules.onAttempt != nil || rules.attemptTimeout > 0 || rules.resetOnValue || rules.resetAfter > 0 || len(rules.onGiveUp) > 0 {
+		r := &stream[T]{scope: s, in: in, out: out, next: out.Next, series: series.New(rules, s.Scheduler(), guard.Stream)}
+		if rules.Guarded() || rules.OnAttempt != nil || rules.AttemptTimeout > 0 || rules.Recovery.ResetOnValue || rules.Recovery.ResetAfter > 0 || len(rules.OnGiveUp) > 0 {
 			r.next = r.observe
 		}
-		if rules.hedges > 0 {
+		if rules.Hedge.Copies > 0 {
 			r.in = hedgedSource(&r.series, in)
 		}
-		if rules.guarded {
-			r.series.join(s.Context(), r)
-		}
-		if rules.guarded || rules.onAttempt != nil {
+		r.series.Join(s.Context(), r)
+		if rules.Guarded() || rules.OnAttempt != nil {
 			r.scope = s.Child()
 			s.OnStop(func() { r.scope.Close(r.release) })
 		}
@@ -67,7 +67,7 @@ type stream[T any] struct {
 	in     engine.Source[T]
 	out    engine.Sink[T]
 	next   func(T) // out.Next itself, unless the policy cares about values
-	series series
+	series series.Series
 	timer  *engine.Timer
 	held   bool // the wait is one that a guard may end
 
@@ -84,23 +84,22 @@ func (r *stream[T]) Context() context.Context {
 	if r.ctx != nil {
 		return r.ctx
 	}
-	return r.series.next().in(r.scope.Context())
+	return r.series.Next().In(r.scope.Context())
 }
 
 // Begin asks to start an attempt. A paused consumer puts that off, if it matters
 // when the attempt really starts.
 func (r *stream[T]) Begin() {
 	s := &r.series
-	if s.passes == nil && s.timeLeft() == forever {
+	if s.Permits() == nil && s.TimeLeft() == guard.Forever {
 		r.subscribe() // There is nobody to ask.
 		return
 	}
 	if r.scope.Ready() {
-		r.follow(s.admit(r.scope.Context()))
+		r.follow(s.Admit(r.scope.Context()))
 		return
 	}
-	s.passes.stepAside()
-	s.delayed = true
+	s.PutOff()
 	if r.loop.Wait() {
 		pause := r.scope.Child()
 		pause.WhenReady(func() {
@@ -110,32 +109,32 @@ func (r *stream[T]) Begin() {
 	}
 }
 
-func (r *stream[T]) follow(st step) {
+func (r *stream[T]) follow(st series.Step) {
 	switch {
-	case st.do == attempt:
+	case st.Do == series.Start:
 		r.subscribe()
-	case st.do == announce:
-		between, a := r.loop.Between(), r.series.announcement(st)
-		between.Go(a.run, func(error) {
+	case st.Do == series.RunHooks:
+		between, hooks := r.loop.Between(), r.series.Hooks(st)
+		between.Go(hooks.Run, func(error) {
 			between.Stop()
-			r.follow(r.series.announced(r.scope.Context(), a, nil))
+			r.follow(r.series.AfterHooks(r.scope.Context(), hooks, nil))
 		})
-	case st.do == end && r.series.attempts == 0 && st.err != nil:
-		r.scope.Soon(func() { r.end(st.err) }) // This may be Subscribe's goroutine.
-	case st.do == end:
-		r.end(st.err)
-	case st.delay <= 0:
+	case st.Do == series.End && r.series.Next().Number == 1 && st.Err != nil:
+		r.scope.Soon(func() { r.end(st.Err) }) // This may be Subscribe's goroutine.
+	case st.Do == series.End:
+		r.end(st.Err)
+	case st.Delay <= 0:
 		r.loop.Again()
 	case r.loop.Wait():
 		if r.timer == nil {
 			r.timer = r.scope.NewTimer(r.resume)
 		}
-		r.held = st.do == hold
-		r.timer.Set(st.delay)
+		r.held = st.Do == series.Hold
+		r.timer.Set(st.Delay)
 	}
 }
 
-func (r *stream[T]) wake() {
+func (r *stream[T]) Wake() {
 	r.scope.Send(func() {
 		if r.held {
 			r.timer.Stop()
@@ -151,31 +150,32 @@ func (r *stream[T]) resume() {
 
 func (r *stream[T]) subscribe() {
 	s := &r.series
-	r.flowing, r.watchdog, s.delayed = false, nil, false
-	if s.passes != nil || s.rules.onAttempt != nil {
-		r.ctx = s.begin(r.scope.Context())
+	r.flowing, r.watchdog = false, nil
+	s.BeginLazily()
+	if s.Permits() != nil || s.Rules().OnAttempt != nil {
+		r.ctx = s.Begin(r.scope.Context())
 	}
-	if s.rules.onAttempt != nil {
+	if s.Rules().OnAttempt != nil {
 		// Without fuel this is put off, but so is all of the source's own work.
-		a := s.next()
-		r.scope.Soon(func() { r.ctx, r.done = s.rules.onAttempt(r.ctx, a) })
+		a := s.Next()
+		r.scope.Soon(func() { r.ctx, r.done = s.Rules().OnAttempt(r.ctx, a) })
 	}
 	attempt := r.loop.Subscribe(r.in, r.next)
-	if limit := s.rules.attemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
-		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&timeoutError{limit: limit, where: attempt.Whereabouts()}) })
+	if limit := s.Rules().AttemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
+		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&series.TimeoutError{Limit: limit, Where: attempt.Whereabouts()}) })
 	}
 }
 
 func (r *stream[T]) observe(v T) {
 	if !r.flowing {
 		r.flowing = true
-		if r.series.rules.resetAfter > 0 {
+		if r.series.Rules().Recovery.ResetAfter > 0 {
 			r.flowingAt = r.scope.Clock()
 		}
 		if r.watchdog != nil {
 			r.watchdog.Stop()
 		}
-		r.series.passes.report(outcome{ongoing: true})
+		r.series.Permits().Flowing()
 	}
 	r.delivering = true
 	r.out.Next(v)
@@ -185,9 +185,9 @@ func (r *stream[T]) observe(v T) {
 // attemptOver gives OnAttempt the outcome, and forgets the failures before an attempt
 // that has proved healthy.
 func (r *stream[T]) attemptOver(err error) {
-	rules := r.series.rules
-	if r.flowing && (rules.resetOnValue || rules.resetAfter > 0 && r.scope.Clock()-r.flowingAt >= rules.resetAfter) {
-		r.series.reset()
+	rules := r.series.Rules()
+	if r.flowing && (rules.Recovery.ResetOnValue || rules.Recovery.ResetAfter > 0 && r.scope.Clock()-r.flowingAt >= rules.Recovery.ResetAfter) {
+		r.series.Reset()
 	}
 	r.flowing = false
 	if done := r.done; done != nil {
@@ -199,9 +199,9 @@ func (r *stream[T]) attemptOver(err error) {
 func (r *stream[T]) Ended(err, late error) {
 	drained := r.scope.Drains(engine.Live)
 	//nolint:errorlint // Only the watchdog's own error is completed.
-	if timeout, ok := err.(*timeoutError); ok && timeout.err == nil {
-		timeout.err = late
-	} else if err == nil && r.series.rules.retryOnComplete && !drained {
+	if timeout, ok := err.(*series.TimeoutError); ok && timeout.Err == nil {
+		timeout.Err = late
+	} else if err == nil && r.series.Rules().Recovery.RetryOnComplete && !drained {
 		err = ErrCompleted
 	}
 	if err == nil && !r.flowing && r.scope.Drains(engine.Finite) {
@@ -212,19 +212,19 @@ func (r *stream[T]) Ended(err, late error) {
 	if err == nil && drained {
 		r.end(nil) // That is no sign of the service's health.
 	} else {
-		r.follow(r.series.conclude(r.scope.Context(), err, false))
+		r.follow(r.series.Conclude(r.scope.Context(), err))
 	}
 }
 
 func (r *stream[T]) end(err error) {
-	r.series.passes.leave()
+	r.series.Permits().Leave()
 	r.delivering = true
 	r.out.End(err)
 }
 
 func (r *stream[T]) Cancelled(cause, late error) error {
 	r.attemptOver(cmp.Or(late, cause))
-	st, last := r.series.cancelled(r.scope.Context(), cause, late)
+	st, last := r.series.Cancelled(r.scope.Context(), cause, late)
 	r.lastWord(st)
 	return last
 }
@@ -232,20 +232,20 @@ func (r *stream[T]) Cancelled(cause, late error) error {
 func (r *stream[T]) Panicked(err error) {
 	r.attemptOver(err)
 	if !r.delivering {
-		r.lastWord(r.series.fail(err))
+		r.lastWord(r.series.Fail(err))
 	}
 }
 
 // lastWord runs the OnGiveUp hooks of a subscription that has been stopped.
-func (r *stream[T]) lastWord(st step) {
-	if st.do == announce {
-		r.scope.Go(r.series.announcement(st).run, nil)
+func (r *stream[T]) lastWord(st series.Step) {
+	if st.Do == series.RunHooks {
+		r.scope.Go(r.series.Hooks(st).Run, nil)
 	}
 }
 
 // release runs once the stream has stopped, for any reason, and its goroutines have returned.
 func (r *stream[T]) release() {
-	r.series.passes.leave()
+	r.series.Permits().Leave()
 	outcome := r.scope.Cause()
 	if outcome == nil && !r.flowing {
 		outcome = context.Canceled

@@ -39,6 +39,23 @@ func Recovered(value any) error {
 	return &PanicError{value, debug.Stack()}
 }
 
+// Contain calls f, and returns its panic as an error.
+func Contain(f func()) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = Recovered(value)
+		}
+	}()
+	f()
+	return nil
+}
+
+// IsPanic reports whether err has a PanicError.
+func IsPanic(err error) bool {
+	_, panicked := errors.AsType[*PanicError](err)
+	return panicked
+}
+
 // Cause returns nil while ctx lasts, and then an error that matches both
 // ctx.Err() and context.Cause(ctx).
 func Cause(ctx context.Context) error {
@@ -56,12 +73,19 @@ func Cause(ctx context.Context) error {
 // Echoes reports whether err only repeats a cancellation, that of ctx or of a
 // context below it. One that joins it with something else says more than that.
 func Echoes(ctx context.Context, err error) bool {
+	return Only(err, func(part error) bool {
+		return errors.Is(part, context.Canceled) || errors.Is(part, ctx.Err()) || errors.Is(part, context.Cause(ctx))
+	})
+}
+
+// Only reports whether err is of some kind, and so is every error that is joined in it.
+func Only(err error, isOfKind func(error) bool) bool {
 	for e := err; e != nil; e = errors.Unwrap(e) {
 		if joined, ok := e.(interface{ Unwrap() []error }); ok {
-			return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !Echoes(ctx, part) })
+			return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !Only(part, isOfKind) })
 		}
 	}
-	return errors.Is(err, context.Canceled) || errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
+	return isOfKind(err)
 }
 
 // WithLast returns an error that matches err and, if there is one, the failure

@@ -3,6 +3,7 @@ package fault
 import (
 	"fmt"
 	"iter"
+	"log/slog"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -23,6 +24,18 @@ func Text(err error) string {
 	return flattenedURL.ReplaceAllStringFunc(text, func(match string) string {
 		return strconv.Quote(origin(strings.TrimSuffix(match[1:], `": `))) + ": "
 	})
+}
+
+// LogChange says that some trouble has begun, because of cause, or with a nil cause that
+// it is over. logger may be nil.
+func LogChange(logger *slog.Logger, cause error, begins, ends string) {
+	switch {
+	case logger == nil:
+	case cause != nil:
+		logger.Error(begins, slog.String("error", Text(cause)))
+	default:
+		logger.Info(ends)
+	}
 }
 
 // origin returns an address's scheme and host, and nothing of one that is malformed.

@@ -24,6 +24,13 @@ const (
 // ackPolicy outlasts an election. Past that, a redelivery is acknowledged instead.
 var ackPolicy = retry.Forever().WithAttemptTimeout(ackTime).WithMaxElapsed(5 * time.Second)
 
+// acks are the acknowledgements that are under way.
+type acks struct {
+	underWay int
+	round    *ackRound
+	then     func() // to call when none is
+}
+
 // ackRound is the context of the first tries of all acks that begin close together.
 // A timer for each would cost as much as the ack itself.
 type ackRound struct {
@@ -35,14 +42,14 @@ type ackRound struct {
 
 func (q *queue[M]) joinRound() *ackRound {
 	now := sched.Now()
-	if q.round == nil || q.round.acks == 0 || now-q.round.began > ackTime/10 {
+	if q.acks.round == nil || q.acks.round.acks == 0 || now-q.acks.round.began > ackTime/10 {
 		scope := q.s.work.Child()
 		ctx, cancel := scope.Scheduler().WithTimeout(q.s.troubles.in(scope.Context()), ackTime)
 		scope.OnStop(cancel)
-		q.round = &ackRound{ctx: ctx, scope: scope, began: now}
+		q.acks.round = &ackRound{ctx: ctx, scope: scope, began: now}
 	}
-	q.round.acks++
-	return q.round
+	q.acks.round.acks++
+	return q.acks.round
 }
 
 func (r *ackRound) leave() {
@@ -56,8 +63,7 @@ func (r *ackRound) leave() {
 // answered or has been given up on.
 func (q *queue[M]) acknowledge(d *delivery[M], then func()) {
 	s, round := q.s, q.joinRound()
-	d.finished.Store(true)
-	q.acking++
+	q.acks.underWay++
 	s.work.Go(func(ctx context.Context) error {
 		err := q.ack(round.ctx, d)
 		if err == nil {
@@ -71,19 +77,21 @@ func (q *queue[M]) acknowledge(d *delivery[M], then func()) {
 		})
 	}, func(err error) {
 		round.leave()
-		q.acking--
+		q.acks.underWay--
 		switch {
 		case err == nil:
 		case !errors.Is(err, retry.ErrExhausted) && !errors.Is(err, context.DeadlineExceeded):
-			s.end(fmt.Errorf("acknowledging %s: %w", s.Name(d), err))
+			s.end(fmt.Errorf("acknowledging %s: %w", s.name(d), err))
 			return
 		case d.lease.repeats >= maxRepeats:
-			s.end(fmt.Errorf("%s is finished, and %w: %w", s.Name(d), errAcksMissed, err))
+			s.end(fmt.Errorf("%s is finished, and %w: %w", s.name(d), errAcksMissed, err))
 			return
 		}
 		then()
-		if q.acking == 0 && q.acked != nil {
-			q.acked()
+		if q.acks.underWay == 0 && q.acks.then != nil {
+			q.acks.then()
+		} else if q.watching {
+			s.wake()
 		}
 	})
 }
@@ -104,10 +112,13 @@ func (q *queue[M]) ack(ctx context.Context, d *delivery[M]) error {
 	return err
 }
 
-// afterAcks calls f when no ack is under way.
+// afterAcks calls f when no ack is under way. The first call counts.
 func (q *queue[M]) afterAcks(f func()) {
-	q.acked = f
-	if q.acking == 0 {
+	if q.acks.then != nil {
+		return
+	}
+	q.acks.then = f
+	if q.acks.underWay == 0 {
 		f()
 	}
 }
@@ -125,7 +136,7 @@ func (q *queue[M]) settle() {
 			continue
 		}
 		q.s.background.Go(func(context.Context) error {
-			ctx := context.WithoutCancel(q.s.lasting)
+			ctx := context.WithoutCancel(q.s.background.ctx)
 			ctx, cancel := sched.From(ctx).WithTimeout(ctx, ackTime)
 			defer cancel()
 			return q.ack(ctx, d)

@@ -11,6 +11,7 @@ import (
 	"github.com/rebound-go/rebound/internal/moves"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/each"
 )
 
 // Consume is [retry.Each] over a broker. A message is finished, and so may be
@@ -27,19 +28,8 @@ import (
 // finished is acknowledged and the rest is left to be delivered again.
 func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (R, error)) observable.Observable[retry.Result[M, R]] {
 	check.NotNil("consumer.Consume", "handle", handle != nil)
-	c := newConfig("consumer.Consume", src, p, opts)
-	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], R]] {
-		return retry.Each(s.deliveries(), p, s.options(), func(ctx context.Context, d *delivery[M]) (R, error) {
-			if s.queue != nil {
-				s.queue.enter(d)
-				defer s.queue.leave(d)
-			}
-			value, err := handle(ctx, d.lend(&s.traits))
-			if err == nil {
-				d.finished.Store(true)
-			}
-			return value, err
-		})
+	return consume(newConfig("consumer.Consume", src, p, opts), func(t *traits[M]) each.Handler[*delivery[M], R] {
+		return each.Handler[*delivery[M], R]{One: func(ctx context.Context, d *delivery[M]) (R, error) { return handle(ctx, d.lend(t)) }}
 	})
 }
 
@@ -51,20 +41,14 @@ func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M],
 // at a limit. If a partition is revoked while a batch has one of its messages, the call
 // is cancelled, and the other messages run again without using up a retry.
 func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M], size int, maxWait time.Duration, handle func(context.Context, []M) error) observable.Observable[retry.Result[M, struct{}]] {
-	check.AtLeast("consumer.ConsumeBatch", "size", size, 1)
-	check.AtLeast("consumer.ConsumeBatch", "maxWait", maxWait, 0)
-	check.NotNil("consumer.ConsumeBatch", "handle", handle != nil)
+	checked := each.Batches("consumer.ConsumeBatch", size, maxWait, handle)
 	c := newConfig("consumer.ConsumeBatch", src, p, opts)
-	c.batch = size
-	return consume(c, func(s *session[M]) observable.Observable[retry.Result[*delivery[M], struct{}]] {
-		return retry.EachBatch(s.deliveries(), p, s.options(), size, maxWait, func(ctx context.Context, batch []*delivery[M]) error {
+	c.batch = checked.Size
+	return consume(c, func(t *traits[M]) each.Handler[*delivery[M], struct{}] {
+		return each.Batches("consumer.ConsumeBatch", size, maxWait, func(ctx context.Context, batch []*delivery[M]) error {
 			messages := make([]M, len(batch))
 			for i, d := range batch {
-				messages[i] = d.lend(&s.traits)
-			}
-			if s.queue != nil {
-				s.queue.enter(batch...)
-				defer s.queue.leave(slices.Clone(batch)...)
+				messages[i] = d.lend(t)
 			}
 			lent := slices.Clone(messages)
 			err := handle(ctx, lent)
@@ -88,34 +72,37 @@ func mirror[M any](batch []*delivery[M], origins []int) {
 	}
 }
 
-// consume runs a session for each subscription, with each as its retry.Each.
-func consume[M, R any](c config[M], each func(*session[M]) observable.Observable[retry.Result[*delivery[M], R]]) observable.Observable[retry.Result[M, R]] {
+// consume runs a session for each subscription, with one dispatcher as its stage.
+func consume[M, R any](c config[M], handler func(*traits[M]) each.Handler[*delivery[M], R]) observable.Observable[retry.Result[M, R]] {
 	type handled = retry.Result[*delivery[M], R]
 	return observable.Observable[retry.Result[M, R]](engine.New(func(scope *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
 		s := newSession(c, scope, out.End)
-		emit := func(r handled) {
+		o := &owner[M, R]{session: s}
+		o.results = engine.NewOutbox(s.work, engine.Sink[handled]{End: s.end, Next: func(r handled) {
 			message := r.Input.result(&s.traits)
 			s.link.release(r.Input)
 			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
-		}
-		if c.source.log != nil {
-			s.each = s.work.Child()
-			engine.Source[handled](each(s)).Attach(s.each, emit, s.end)
-			return
-		}
-
-		// An acknowledgement takes a round trip, so it holds no worker, and does not
-		// wait for downstream.
-		acked := engine.NewOutbox(s.work, engine.Sink[handled]{Next: emit, End: s.end})
-		s.each = s.work.Decoupled()
-		engine.Source[handled](each(s)).Attach(s.each, func(r handled) {
-			s.queue.acknowledge(r.Input, func() { acked.Next(r) })
-		}, func(err error) {
-			if s.queue == nil {
-				acked.End(err)
-				return
-			}
-			s.queue.afterAcks(func() { acked.End(err) })
-		})
+		}})
+		dispatcher := each.NewDispatcher(s.work, s.options(), handler(&s.traits), s.watch, o)
+		dispatcher.Listen(s.work)
+		s.start(dispatcher, o.results.End)
 	}))
+}
+
+// owner adds the results to the session's part of an each.Owner.
+type owner[M, R any] struct {
+	*session[M]
+	results *engine.Outbox[retry.Result[*delivery[M], R]]
+}
+
+// Result follows the acknowledgement, on a queue. That takes a round trip, so it holds no
+// worker, and does not wait for downstream.
+func (o *owner[M, R]) Result(d *delivery[M], _ int, value R, attempts int, err error) {
+	if o.queue == nil {
+		o.results.Next(retry.Result[*delivery[M], R]{Input: d, Value: value, Err: err, Attempts: attempts})
+		return
+	}
+	o.queue.acknowledge(d, func() {
+		o.results.Next(retry.Result[*delivery[M], R]{Input: d, Value: value, Err: err, Attempts: attempts})
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/retry/internal/each"
 )
 
 // traits are the functions of an adapter that look at one message. Any may be nil.
@@ -14,7 +15,7 @@ type traits[M any] struct {
 	save      func(spare, m M) M
 }
 
-// delivery is a message on its way through Each.
+// delivery is a message on its way through a session.
 type delivery[M any] struct {
 	size  int
 	unfit error // why it must not reach the handler
@@ -23,12 +24,15 @@ type delivery[M any] struct {
 	finished atomic.Bool
 	place    fifo.Link[*delivery[M]] // among all that its queue or partition holds
 
-	mu      sync.Mutex // guards the next three, if the adapter can clone
+	mu      sync.Mutex // guards the next four, if the adapter can clone
 	message M
 	saved   M // the message as it first came, unless the state is fresh
 	state   messageState
+	readers int // of a fresh message, who are copying it
 
-	lease *lease[M] // on a queue
+	// On a queue.
+	lease *lease[M]
+	moved func(each.State) // for a suspect
 
 	// On a log.
 	partition *Partition[M]
@@ -52,19 +56,50 @@ func (d *delivery[M]) lend(t *traits[M]) M {
 	if t.clone == nil {
 		return d.message
 	}
+	m, spare, isFresh := d.beginRead(true)
+	if !isFresh {
+		return t.clone(m)
+	}
+	var saved M
+	if t.save != nil {
+		saved = t.save(spare, m)
+	} else {
+		saved = t.clone(m)
+	}
+	if d.endRead(saved, lent) {
+		return m
+	}
+	return t.clone(saved)
+}
+
+// beginRead returns the message as it first came, which the caller must only read. If that
+// is the fresh message itself, endRead must follow. forUse says that somebody is to get a copy.
+func (d *delivery[M]) beginRead(forUse bool) (m, spare M, isFresh bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.state != fresh {
+		if forUse {
+			d.state = max(d.state, copied)
+		}
+		return d.saved, spare, false
+	}
+	d.readers++
+	spare, d.saved = d.saved, spare
+	return d.message, spare, true
+}
+
+// endRead offers a copy as the saved message. It reports whether the caller may have the
+// message itself, which it may not if another has read it meanwhile.
+func (d *delivery[M]) endRead(saved M, to messageState) (mine bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.readers--
+	if d.state != fresh {
 		d.state = max(d.state, copied)
-		return t.clone(d.saved)
+		return false
 	}
-	d.state = lent
-	if t.save != nil {
-		d.saved = t.save(d.saved, d.message)
-	} else {
-		d.saved = t.clone(d.message)
-	}
-	return d.message
+	d.saved, d.state = saved, to
+	return d.readers == 0
 }
 
 // original returns the message as it first came, for a function that only reads it.
@@ -73,11 +108,12 @@ func (d *delivery[M]) original(t *traits[M]) M {
 		return d.message
 	}
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.state == fresh {
-		return d.message
+	state, message, saved := d.state, d.message, d.saved
+	d.mu.Unlock()
+	if state == fresh {
+		return message
 	}
-	return t.clone(d.saved)
+	return t.clone(saved)
 }
 
 // copy returns the message as it first came, for the dead letter or parking.
@@ -85,13 +121,12 @@ func (d *delivery[M]) copy(t *traits[M]) M {
 	if t.clone == nil {
 		return d.message
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.state == fresh {
-		return t.clone(d.message)
+	m, _, isFresh := d.beginRead(true)
+	if isFresh {
+		m = t.clone(m)
+		d.endRead(m, copied)
 	}
-	d.state = max(d.state, copied)
-	return t.clone(d.saved)
+	return t.clone(m)
 }
 
 // result returns the message for its Result. No goroutine has the delivery by then.
@@ -104,15 +139,13 @@ func (d *delivery[M]) result(t *traits[M]) M {
 
 // detach replaces the message by a clone, which keeps no larger buffer alive.
 func (d *delivery[M]) detach(t *traits[M]) {
+	m, _, isFresh := d.beginRead(false)
+	clone := t.clone(m)
+	if isFresh {
+		d.endRead(clone, detached)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch d.state {
-	case fresh:
-		d.saved = t.clone(d.message)
-	case lent, copied:
-		d.saved = t.clone(d.saved)
-	case detached:
-	}
 	var none M
-	d.message, d.state = none, detached
+	d.message, d.saved, d.state = none, clone, detached
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// orderedWindow is the most that Each gets of a partition whose messages run one
+	// orderedWindow is the most that the stage gets of a partition whose messages run one
 	// at a time. The rest may as well stay in its backlog.
 	orderedWindow = 32
 	// maxStride is how many messages are taken, or counted out, under one lock.
@@ -26,8 +26,8 @@ type logLink[M any] struct {
 	*Member[M]
 	stride   int
 	taken    []*delivery[M] // from one partition, and pending
-	fed      int            // how many of those Each has had
-	released []*delivery[M] // they have left Each, and still count as pending
+	fed      int            // how many of those the stage has had
+	released []*delivery[M] // they have left the stage, and still count as pending
 	spares   []*delivery[M]
 	topUp    *engine.Timer // counts out a stride that is slow to fill
 	probes   int
@@ -38,7 +38,7 @@ func openLog[M any](ctx context.Context, s *session[M]) (link[M], error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member[M]{log: adapter, s: s, size: s.measure(adapter.Size), window: s.opts.MaxPending}
+	m := &Member[M]{log: adapter, s: s, inspect: s.inspector(adapter.Size, adapter.Check), window: s.limits.MaxPending}
 	if s.opts.Key == nil && s.batch == 0 {
 		m.window = min(m.window, orderedWindow)
 	}
@@ -75,9 +75,7 @@ func (l *logLink[M]) next() *delivery[M] {
 // take fills taken from the partition whose turn it is, and reports whether any had
 // a message.
 func (l *logLink[M]) take() bool {
-	backlog, full := l.fill()
-	l.s.borrower.SetBacklog(backlog)
-	l.s.borrower.SetFull(full)
+	l.s.setSupply(l.fill())
 	if len(l.taken) > 0 {
 		l.sweepSoon()
 	}
@@ -85,7 +83,7 @@ func (l *logLink[M]) take() bool {
 }
 
 // fill is the part of take that needs the lock. full says that a partition is at a
-// limit, and none has more for Each.
+// limit, and none has more for the stage.
 func (l *logLink[M]) fill() (backlog int, full bool) {
 	l.taken, l.fed = l.taken[:0], 0
 	l.mu.Lock()
@@ -94,7 +92,7 @@ func (l *logLink[M]) fill() (backlog int, full bool) {
 	for len(l.taken) == 0 && !l.ready.Empty() {
 		l.takeFrom(l.ready.Pop())
 	}
-	return l.backlog - l.early, len(l.taken) == 0 && l.full > 0
+	return l.backlog - l.early, len(l.taken) == 0 && (l.full > 0 || l.backlog > l.early)
 }
 
 func (l *logLink[M]) takeFrom(p *Partition[M]) {
@@ -108,7 +106,7 @@ func (l *logLink[M]) takeFrom(p *Partition[M]) {
 			break
 		}
 		if wasParked {
-			p.window = l.s.opts.MaxPending
+			p.window = l.s.limits.MaxPending
 		}
 		d := l.spare()
 		d.wasParked = wasParked
@@ -129,9 +127,6 @@ func (l *logLink[M]) spare() (d *delivery[M]) {
 }
 
 func (l *logLink[M]) release(d *delivery[M]) {
-	if !d.finished.Load() {
-		d.finished.Store(true)
-	}
 	p := d.partition
 	l.released = append(l.released, d)
 	p.released++
@@ -154,7 +149,7 @@ func (l *logLink[M]) left(d *delivery[M]) {
 func (l *logLink[M]) countOut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	wasOver := l.bytes >= l.s.opts.MaxBytes
+	wasOver := l.bytes >= l.s.limits.MaxBytes
 	for _, d := range l.released {
 		p := d.partition
 		d.place.Remove()
@@ -171,7 +166,7 @@ func (l *logLink[M]) countOut() {
 	}
 	clear(l.released)
 	l.released = l.released[:0]
-	if wasOver && l.bytes < l.s.opts.MaxBytes {
+	if wasOver && l.bytes < l.s.limits.MaxBytes {
 		l.reviewAll()
 	}
 	l.s.wake()
@@ -208,9 +203,9 @@ func (l *logLink[M]) probe() {
 
 func (l *logLink[M]) settle() {}
 
-func (l *logLink[M]) close(ctx context.Context) error {
+func (l *logLink[M]) close(ctx context.Context) (lost, _ error) {
 	if l.log.Close == nil {
-		return nil
+		return nil, nil
 	}
-	return l.log.Close(ctx)
+	return nil, l.log.Close(ctx)
 }

@@ -3,9 +3,9 @@ package consumer
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/after"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
@@ -16,14 +16,14 @@ import (
 type Member[M any] struct {
 	log     Log[M]
 	s       *session[M]
-	size    func(M) int
+	inspect func(M) (size int, unfit error)
 	sweeper *engine.Timer // touched only on the subscription's queue
-	window  int           // the most that a partition of fresh messages has in Each
+	window  int           // the most that a partition of fresh messages has in the stage
 
-	mu         sync.Mutex
+	mu         after.Mutex
 	partitions []*Partition[M]
-	ready      fifo.List[*Partition[M]] // those with a backlog and room in Each, in turn
-	backlog    int                      // messages that Each has not seen
+	ready      fifo.List[*Partition[M]] // those with a backlog and room in the stage, in turn
+	backlog    int                      // messages that the stage has not seen
 	bytes      int                      // of all that is held
 	early      int                      // those of them that wait in a partition whose front is not due
 	full       int                      // partitions that are at a limit
@@ -39,7 +39,8 @@ type Member[M any] struct {
 // setPaused stops and resumes fetching from the partition. It must be quick, and must
 // not call the Member or the Partition. Messages that come in spite of it are kept.
 func (m *Member[M]) Assign(name string, setPaused func(paused bool)) *Partition[M] {
-	p := &Partition[M]{member: m, name: name, setPaused: setPaused, window: m.window, idle: make(chan struct{})}
+	p := &Partition[M]{member: m, name: name, setPaused: setPaused, idle: make(chan struct{})}
+	p.window = m.window
 	p.turn.Value = p
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -159,6 +160,6 @@ func (m *Member[M]) reviewAll() {
 func (m *Member[M]) wake() {
 	if !m.awoken {
 		m.awoken = true
-		m.s.feed.Send(m.s.pump.Wake)
+		m.s.feed.Send(m.s.feed.pump.Wake)
 	}
 }

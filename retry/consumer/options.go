@@ -1,60 +1,58 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"strconv"
 
 	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/intake"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // config is what all subscriptions to one consumer share.
 type config[M any] struct {
 	source  Source[M]
-	opts    retry.EachOptions[M] // with the defaults of its limits filled in
-	batch   int                  // 0 in Consume
-	breaker *retry.Breaker       // the one that all messages pass, or nil
+	opts    retry.EachOptions[M]
+	limits  each.Limits
+	rules   *series.Rules
+	batch   int            // 0 in Consume
+	breaker *retry.Breaker // the one that all messages pass, or nil
 }
 
 func newConfig[M any](fn string, src Source[M], p retry.Policy, opts retry.EachOptions[M]) config[M] {
 	check.That(src.queue != nil || src.log != nil, fn, "src is the zero Source")
-	opts.MaxPending = intake.Limit(fn, opts.Workers, opts.MaxPending)
-	opts.MaxBytes = intake.ByteLimit(fn, opts.MaxBytes)
-	check.AtLeast(fn, "ParkAfter", opts.ParkAfter, 0)
-	opts.Workers = cmp.Or(opts.Workers, 1)
-	c := config[M]{source: src, opts: opts}
+	limits := each.Limits{Workers: opts.Workers, MaxPending: opts.MaxPending, MaxBytes: opts.MaxBytes, ParkAfter: opts.ParkAfter}
+	c := config[M]{source: src, opts: opts, limits: limits.Checked(fn), rules: series.RulesOf(p)}
 	if opts.PolicyFor == nil {
 		c.breaker = p.Breaker()
 	}
 	return c
 }
 
-// measure returns the function that gives a message's bytes. If the user's panics,
-// the message counts as empty here, and gives up when Each calls it too.
-func (c *config[M]) measure(payload func(M) int) func(M) int {
-	switch {
-	case c.opts.Size != nil:
-		return func(m M) int {
-			defer func() { _ = recover() }()
-			return max(c.opts.Size(m), 0)
+// inspector returns the function that gives a message's bytes, and why it is unfit for
+// the handler, if it is. payload and check are the adapter's, and may be nil.
+func (c *config[M]) inspector(payload func(M) int, check func(M) error) func(M) (int, error) {
+	return func(m M) (size int, unfit error) {
+		if c.opts.Size != nil {
+			size, unfit = each.Measure(c.opts.Size, m)
+		} else if payload != nil {
+			size = payload(m)
 		}
-	case payload != nil:
-		return payload
+		if unfit == nil && check != nil {
+			unfit = check(m)
+		}
+		return size, unfit
 	}
-	return func(M) int { return 0 }
 }
 
-// options turns the user's options, for messages, into Each's, for deliveries. The
-// session keeps to the limits itself.
-func (s *session[M]) options() retry.EachOptions[*delivery[M]] {
-	opts := retry.EachOptions[*delivery[M]]{
-		Workers: s.opts.Workers, MaxPending: math.MaxInt, MaxBytes: math.MaxInt, Stop: s.opts.Stop,
-		Key: onMessage(s, s.opts.Key), Size: onMessage(s, s.opts.Size), DeadLetter: s.deadLetter,
-		PolicyFor: onMessage(s, s.opts.PolicyFor), ParkAfter: s.opts.ParkAfter, Monitor: s.opts.Monitor,
+// options turns the user's options, for messages, into the dispatcher's, for deliveries.
+func (s *session[M]) options() each.Options[*delivery[M]] {
+	opts := each.Options[*delivery[M]]{
+		Limits: s.limits, Rules: s.rules, Stop: s.opts.Stop, Key: onMessage(s, s.opts.Key), DeadLetter: s.deadLetter, Name: s.name,
+	}
+	if s.opts.PolicyFor != nil {
+		opts.RulesFor = onMessage(s, func(m M) *series.Rules { return series.RulesOf(s.opts.PolicyFor(m)) })
 	}
 	if s.opts.Context != nil {
 		opts.Context = func(ctx context.Context, d *delivery[M]) context.Context {
@@ -62,12 +60,12 @@ func (s *session[M]) options() retry.EachOptions[*delivery[M]] {
 		}
 	}
 	if s.opts.Parking != nil {
-		opts.Parking = parking[M]{s}
+		opts.Park = s.park
+		opts.Progress = onMessage(s, func(m M) series.Progress { return series.Progress(s.opts.Parking.Progress(m)) })
 	}
 	if opts.Key == nil && s.source.log != nil {
 		opts.Key = s.defaultKey
 	}
-	intake.Lend[*delivery[M]](&opts, s)
 	return opts
 }
 
@@ -90,8 +88,7 @@ func (s *session[M]) defaultKey(d *delivery[M]) string {
 		}
 	}
 	if d.ownKey == "" {
-		s.ownKeys++
-		d.ownKey = "\x00unordered " + strconv.Itoa(s.ownKeys)
+		d.ownKey = fmt.Sprintf("\x00unordered %p", d)
 	}
 	return d.ownKey
 }
@@ -99,7 +96,7 @@ func (s *session[M]) defaultKey(d *delivery[M]) string {
 func (s *session[M]) deadLetter(ctx context.Context, d *delivery[M], failure error) error {
 	switch {
 	case s.opts.DeadLetter == nil:
-		return &unacknowledged{s.Name(d), failure}
+		return &unacknowledged{s.name(d), failure}
 	case s.queue != nil && s.queue.Deliveries != nil:
 		return s.queue.insistOnLetter(ctx, d, failure)
 	}
@@ -107,31 +104,30 @@ func (s *session[M]) deadLetter(ctx context.Context, d *delivery[M], failure err
 }
 
 func (s *session[M]) storeLetter(ctx context.Context, d *delivery[M], failure error) error {
-	err := s.opts.DeadLetter(s.troubles.in(ctx), d.copy(&s.traits), failure)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Name(d), err)
+	if err := s.opts.DeadLetter(s.troubles.in(ctx), d.copy(&s.traits), failure); err != nil {
+		return fmt.Errorf("%s: %w", s.name(d), err)
 	}
 	s.queue.setFate(d, deadLettered)
-	d.finished.Store(true)
 	return nil
 }
 
-// parking is the user's Parking, for deliveries.
-type parking[M any] struct{ s *session[M] }
-
-func (p parking[M]) Park(ctx context.Context, d *delivery[M], progress retry.Progress) error {
-	s := p.s
+func (s *session[M]) park(ctx context.Context, d *delivery[M], progress series.Progress) error {
 	s.queue.setFate(d, parked) // Before the call, since the message may be back before that returns.
-	err := s.opts.Parking.Park(s.troubles.in(ctx), d.copy(&s.traits), progress)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Name(d), err)
+	if err := s.opts.Parking.Park(s.troubles.in(ctx), d.copy(&s.traits), retry.Progress(progress)); err != nil {
+		return fmt.Errorf("%s: %w", s.name(d), err)
 	}
-	d.finished.Store(true)
 	return nil
 }
 
-func (p parking[M]) Progress(d *delivery[M]) retry.Progress {
-	return p.s.opts.Parking.Progress(d.original(&p.s.traits))
+// name gives a message's position, to any goroutine.
+func (s *session[M]) name(d *delivery[M]) string {
+	switch {
+	case s.traits.name != nil:
+		return s.traits.name(d.original(&s.traits))
+	case d.partition != nil:
+		return fmt.Sprintf("offset %d of %s", d.position.Offset, d.partition.name)
+	}
+	return "message " + d.lease.id
 }
 
 // unacknowledged ends a consumer that has nowhere to put a message that gave up.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 )
 
@@ -16,15 +17,19 @@ type Partition[M any] struct {
 	idle      chan struct{} // closed when it is revoked, and its handlers have returned
 
 	// Touched only on the subscription's queue.
-	scope    *engine.Scope // of its messages in Each
+	scope    *engine.Scope // of its messages in the stage
 	timer    *engine.Timer // for a parked message that is not yet due
 	closed   bool          // the revocation has reached the queue
 	released int           // pending messages that wait to be counted out
 
-	// Guarded by the member's lock.
-	backlog      fifo.Ring[*run[M]] // added, and not yet given to Each
+	holding[M]
+}
+
+// holding is the part of a Partition that is under the member's lock.
+type holding[M any] struct {
+	backlog      fifo.Ring[*run[M]] // added, and not yet given to the stage
 	backlogCount int
-	// pending has the messages that were given to Each, and not yet counted out.
+	// pending has the messages that were given to the stage, and not yet counted out.
 	// Nothing is remembered of the others, however many finish behind a stuck one.
 	pending      fifo.List[*delivery[M]]
 	pendingCount int
@@ -43,22 +48,16 @@ type Partition[M any] struct {
 	waiting int // messages in the backlog, if it is early
 }
 
-// run is what is left of the messages of one Add.
-type run[M any] struct {
-	messages []M
-	bytes    int
-	arrived  int // the sweep after which it was added, or -1 once it is detached
-}
-
 // Add appends fetched messages, in the partition's order, and keeps the slice. next is
 // where the partition goes on behind them. With no messages, Add only moves that
 // position: to where the member begins, say, or past records that are not messages. After
 // Revoke it does nothing.
 func (p *Partition[M]) Add(messages []M, next Position) {
 	m := p.member
-	r := &run[M]{messages: messages}
-	for _, message := range messages {
-		r.bytes += m.size(message)
+	var r *run[M]
+	if panicked := fault.Contain(func() { r = m.newRun(messages) }); panicked != nil {
+		p.stopAt(messages[0], panicked)
+		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -85,6 +84,14 @@ func (p *Partition[M]) Add(messages []M, next Position) {
 	m.wake()
 }
 
+// stopAt ends the stream with a panic in the adapter. No later Add moves the position past first.
+func (p *Partition[M]) stopAt(first M, panicked error) {
+	m := p.member
+	_ = fault.Contain(func() { p.Add(nil, m.log.Position(first)) })
+	m.s.scope.Send(func() { m.s.scope.Panic(panicked) })
+	m.remove([]*Partition[M]{p})
+}
+
 // Finished returns the position to commit: that of the first message that is not
 // finished, or else the last that Add was given. ok is false before any Add. It
 // works after Revoke, and in the Log's Close.
@@ -99,22 +106,17 @@ func (p *Partition[M]) Finished() (_ Position, ok bool) {
 	return p.unseen(), p.hasEnd
 }
 
-// unseen returns the position of the first message that Each has not seen. The
+// unseen returns the position of the first message that the stage has not seen. The
 // caller holds the lock, as it does for the methods below.
 func (p *Partition[M]) unseen() Position {
 	if p.backlogCount == 0 {
 		return p.end
 	}
-	return p.member.log.Position(p.backlog.Front().messages[0])
+	return p.backlog.Front().facts[0].position
 }
 
 // due returns when the front of the backlog may leave it.
-func (p *Partition[M]) due() time.Time {
-	if p.member.log.Due == nil {
-		return time.Time{}
-	}
-	return p.member.log.Due(p.backlog.Front().messages[0])
-}
+func (p *Partition[M]) due() time.Time { return p.backlog.Front().firstRarity().due }
 
 // excess estimates how many messages must finish before the partition has room.
 func (p *Partition[M]) excess() int {
@@ -122,7 +124,7 @@ func (p *Partition[M]) excess() int {
 	if held == 0 || p.probing && p.backlogCount == 0 {
 		return 0
 	}
-	limits := &m.s.opts
+	limits := &m.s.limits
 	excess := max(held-limits.MaxPending+1, 0)
 	if m.bytes >= limits.MaxBytes {
 		excess = max(excess, 1)
@@ -136,7 +138,7 @@ func (p *Partition[M]) excess() int {
 func (p *Partition[M]) pause(paused bool) {
 	if p.paused != paused {
 		p.paused = paused
-		p.setPaused(paused)
+		p.member.mu.Later(func() { p.setPaused(paused) })
 	}
 }
 
@@ -177,19 +179,10 @@ func (p *Partition[M]) count(full bool, waiting int) {
 // take moves the front of the backlog to the pending messages, as d.
 func (p *Partition[M]) take(d *delivery[M]) {
 	m, r := p.member, p.backlog.Front()
-	// The adapter's functions come first, so that a panic in one skips no message.
-	d.message, d.partition, d.arrived = r.messages[0], p, r.arrived
-	d.position, d.size = m.log.Position(d.message), m.size(d.message)
-	if m.log.Check != nil {
-		d.unfit = m.log.Check(d.message)
-	}
-	clear(r.messages[:1])
-	r.messages = r.messages[1:]
-	if len(r.messages) == 0 {
-		d.size = r.bytes // So the sum is right, even if Size has changed its mind.
+	d.partition = p
+	if r.pop(d); len(r.messages) == 0 {
 		p.backlog.Pop()
 	}
-	r.bytes -= d.size
 	p.pending.Push(&d.place)
 	p.pendingCount++
 	p.backlogCount--

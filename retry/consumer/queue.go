@@ -11,37 +11,41 @@ import (
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/suspect"
 )
 
 // queue is a session's link to a Queue. This file has what it holds; receive.go,
-// ack.go, keepalive.go, suspect.go, backlog.go and reserve.go have what it does
-// with that.
+// ack.go, keepalive.go, suspect.go and reserve.go have what it does with that.
 type queue[M any] struct {
 	Queue[M]
-	s    *session[M]
-	size func(M) int
+	s       *session[M]
+	inspect func(M) (size int, unfit error)
 
 	// Touched only on the subscription's queue.
 	receivers []*receiver[M]
-	lent      int  // deliveries that were given to Each, and have not been released
+	inStage   int  // deliveries that were given to the stage, and have not been released
 	probing   bool // one more may be taken beyond the limits
-	acking    int
-	round     *ackRound
-	acked     func() // to call when no ack is under way
+	watching  bool // what to receive depends on the stage's next move
+	acks      acks
+	pace      pace
+	suspects  suspects[M]
 
-	pace     pace
-	guard    guard[M]
 	stopping atomic.Bool
-
 	// renewing is held during KeepAlive, and during a HandBack before the end.
 	renewing chan struct{}
 	arrival  chan struct{} // has a token after a message has come
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	holdings[M]
+}
+
+// holdings are the messages that a queue has. They are under its lock.
+type holdings[M any] struct {
 	held    fifo.List[*delivery[M]] // in order of arrival
 	byID    map[string]*delivery[M] // the same
 	bytes   int
-	backlog fifo.Ring[*delivery[M]] // held, and not yet given to Each
+	backlog fifo.Ring[*delivery[M]] // held, and not yet given to the stage
 	awoken  bool                    // the feed will look at the backlog
 	// The last few finished messages whose acks got no answer, and so may come again.
 	unconfirmed      map[string]*delivery[M]
@@ -50,13 +54,13 @@ type queue[M any] struct {
 
 // lease is the broker's loan of one message.
 type lease[M any] struct {
-	id        string
-	from      *receiver[M]
-	suspect   bool
-	nearLimit bool // the guard counts it as that
+	id    string
+	from  *receiver[M]
+	entry suspect.Entry
+	tried bool // it has been in the handler alone
 
-	// Guarded by the queue's lock.
-	spare   int           // how many more deliveries the broker allows
+	// Under the queue's lock.
+	suspect.Standing
 	latest  M             // the last delivery, to which the broker listens
 	renewed time.Duration // on the scheduler's clock
 	acked   bool
@@ -88,8 +92,8 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 		return nil, err
 	}
 	q := &queue[M]{
-		Queue: adapter, s: s, size: s.measure(adapter.Size),
-		byID: map[string]*delivery[M]{}, unconfirmed: map[string]*delivery[M]{},
+		Queue: adapter, s: s, inspect: s.inspector(adapter.Size, adapter.Check),
+		holdings: holdings[M]{byID: map[string]*delivery[M]{}, unconfirmed: map[string]*delivery[M]{}},
 		renewing: make(chan struct{}, 1), arrival: make(chan struct{}, 1),
 	}
 	switch {
@@ -104,8 +108,7 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 func (q *queue[M]) start() {
 	s := q.s
 	s.queue, s.traits = q, traits[M]{name: q.Name, clone: q.Clone}
-	q.pace.since, q.pace.timer = sched.Now(), s.feed.NewTimer(s.pump.Wake)
-	q.guard.timer = s.feed.NewTimer(s.pump.Wake)
+	q.pace.since, q.suspects.timer = sched.Now(), s.feed.NewTimer(s.feed.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
 	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, singly: q.Deliveries != nil}}
 	if q.ReceiveParked != nil {
@@ -122,14 +125,12 @@ func (q *queue[M]) start() {
 
 // deliver takes a message from a Receive, on any goroutine.
 func (q *queue[M]) deliver(from *receiver[M], m M) {
-	d := &delivery[M]{message: m, size: q.size(m), lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
+	d := &delivery[M]{message: m, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
 	d.place.Value = d
 	if q.Clone != nil {
 		d.saved, d.state = m, detached // The broker listens to m, so nobody else gets it.
 	}
-	if q.Check != nil {
-		d.unfit = q.Check(m)
-	}
+	d.size, d.unfit = q.inspect(m)
 	singly, mistake := q.countDeliveries(d)
 	id := d.lease.id
 	if id == "" {
@@ -145,7 +146,7 @@ func (q *queue[M]) deliver(from *receiver[M], m M) {
 		return
 	}
 	if known := q.byID[id]; known != nil && !isParkedCopy {
-		known.lease.latest, known.lease.renewed, known.lease.spare = m, d.lease.renewed, d.lease.spare
+		known.lease.latest, known.lease.renewed, known.lease.Spare = m, d.lease.renewed, d.lease.Spare
 		return
 	}
 	if finished := q.unconfirmed[id]; finished != nil {
@@ -154,7 +155,7 @@ func (q *queue[M]) deliver(from *receiver[M], m M) {
 		// A dead letter that comes again may have been replayed in place.
 		if !isParkedCopy && finished.lease.fate != deadLettered {
 			d.finished.Store(true)
-			d.lease.fate, d.lease.suspect = finished.lease.fate, false
+			d.lease.fate, d.lease.Suspect = finished.lease.fate, false
 		}
 	}
 	from.singly = singly
@@ -165,7 +166,7 @@ func (q *queue[M]) deliver(from *receiver[M], m M) {
 	signal(q.arrival)
 	if !q.awoken {
 		q.awoken = true
-		q.s.feed.Send(q.s.pump.Wake)
+		q.s.feed.Send(q.s.feed.pump.Wake)
 	}
 }
 
@@ -183,8 +184,9 @@ func (q *queue[M]) isParkedCopy(id string, m M) bool {
 	if !wasParked {
 		return false
 	}
-	was, is := parking.Progress(known.original(&q.s.traits)), parking.Progress(m)
-	return was.Attempts != is.Attempts || !was.Due.Equal(is.Due)
+	var was, is retry.Progress
+	panicked := fault.Contain(func() { was, is = parking.Progress(known.original(&q.s.traits)), parking.Progress(m) })
+	return panicked != nil || was.Attempts != is.Attempts || !was.Due.Equal(is.Due)
 }
 
 func (q *queue[M]) next() *delivery[M] {
@@ -202,25 +204,25 @@ func (q *queue[M]) next() *delivery[M] {
 	}
 }
 
-// take returns the front of the backlog, if Each may have it now.
+// take returns the front of the backlog, if the stage may have it now.
 func (q *queue[M]) take() *delivery[M] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.awoken = false
-	if q.backlog.Len() == 0 || q.lent >= q.s.opts.MaxPending && !q.probing || !q.mayRun() {
+	if q.backlog.Len() == 0 || q.inStage >= q.s.limits.MaxPending && !q.probing || !q.letIn() {
 		return nil
 	}
-	q.lent++
+	q.inStage++
 	q.probing = false
 	return q.backlog.Pop()
 }
 
 func (q *queue[M]) release(d *delivery[M]) {
-	q.lent--
-	if d.lease.nearLimit {
-		q.guard.nearLimit--
+	q.inStage--
+	if d.lease.entry == suspect.AloneNearLimit {
+		q.suspects.Release()
 	}
-	q.cleared(d)
+	q.clear(d)
 	q.s.wake()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -231,7 +233,7 @@ func (q *queue[M]) release(d *delivery[M]) {
 	}
 	q.unconfirmed[d.lease.id] = d
 	q.unconfirmedOrder.Push(d.lease.id)
-	if q.unconfirmedOrder.Len() > max(q.s.opts.MaxPending, 1024) {
+	if q.unconfirmedOrder.Len() > max(q.s.limits.MaxPending, 1024) {
 		delete(q.unconfirmed, q.unconfirmedOrder.Pop())
 	}
 }
@@ -257,8 +259,8 @@ func (q *queue[M]) probe() {
 	q.s.wake()
 }
 
-func (q *queue[M]) close(ctx context.Context) error {
-	q.s.lost = q.rescue(ctx)
+func (q *queue[M]) close(ctx context.Context) (lost, _ error) {
+	lost = q.rescue(ctx)
 	var unfinished []M
 	q.mu.Lock()
 	for d := range q.held.All() {
@@ -269,9 +271,9 @@ func (q *queue[M]) close(ctx context.Context) error {
 	q.mu.Unlock()
 	q.handBack(ctx, unfinished)
 	if q.Close == nil {
-		return nil
+		return lost, nil
 	}
-	return q.Close(ctx)
+	return lost, q.Close(ctx)
 }
 
 const handBackTime = 5 * time.Second

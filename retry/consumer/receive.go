@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/rebound-go/rebound/backoff"
@@ -29,19 +28,19 @@ type receiver[M any] struct {
 func (r *receiver[M]) busy() bool { return r.call != nil }
 
 // regulate calls each idle Receive, if there is room. It runs whenever the feed has
-// nothing more for Each.
+// nothing more for the stage.
 func (q *queue[M]) regulate() {
 	s := q.s
 	q.mu.Lock()
-	room := Room{Messages: s.opts.MaxPending - len(q.byID), Bytes: s.opts.MaxBytes - q.bytes}
+	room := Room{Messages: s.limits.MaxPending - len(q.byID), Bytes: s.limits.MaxBytes - q.bytes}
 	backlog := q.backlog.Len()
-	suspectIsNext := backlog > 0 && q.backlog.Front().lease.suspect
+	suspectIsNext := backlog > 0 && q.backlog.Front().lease.Suspect
 	q.mu.Unlock()
 
-	isolating := suspectIsNext || q.guard.alone != nil || q.guard.stalls()
+	isolating := suspectIsNext || q.Deliveries != nil && q.suspects.Bars(sched.Now())
 	full := room.Messages <= 0 || room.Bytes <= 0
-	s.borrower.SetBacklog(backlog)
-	s.borrower.SetFull(full || isolating)
+	s.setSupply(backlog, full || isolating)
+	q.watching = isolating
 	switch {
 	case isolating:
 		q.isolate(suspectIsNext)
@@ -49,11 +48,12 @@ func (q *queue[M]) regulate() {
 	case !slices.ContainsFunc(q.receivers, func(r *receiver[M]) bool { return !r.busy() }):
 		return
 	case full && q.probing && backlog == 0:
-		room = Room{Messages: 1, Bytes: s.opts.MaxBytes}
+		room = Room{Messages: 1, Bytes: s.limits.MaxBytes}
 	case full:
 		return
 	default:
 		room.Messages = min(room.Messages, q.appetite(backlog))
+		q.watching = room.Messages <= 0
 	}
 	for _, r := range q.receivers {
 		if room.Messages > 0 && !r.busy() {
@@ -89,7 +89,7 @@ func (q *queue[M]) call(r *receiver[M], room Room) {
 			s.end(err)
 			return
 		}
-		if q.acking == 0 {
+		if q.acks.underWay == 0 {
 			s.troubles.report(acking, nil) // No later ack may come to say so.
 		}
 		s.wake()
@@ -101,50 +101,17 @@ const horizon = 100 * time.Millisecond
 
 // pace follows how fast the handlers get through their work.
 type pace struct {
-	started atomic.Int64 // attempts so far
-	sated   atomic.Bool  // nothing is being asked for, until another attempt starts
-
-	timer *engine.Timer // looks again, since messages also leave the workers' line unseen
 	since time.Duration // when the current period began
-	mark  int64         // started, at that time
+	mark  int64         // the attempts that had started by then
 	last  int64         // attempts for each horizon, in the period before
 }
 
 // appetite returns how many more messages the workers could soon start on.
 func (q *queue[M]) appetite(backlog int) int {
 	p, now := &q.pace, sched.Now()
-	started := p.started.Load()
+	started := q.s.stage.Started()
 	if period := now - p.since; period >= horizon {
 		p.since, p.mark, p.last = now, started, (started-p.mark)*int64(horizon)/int64(period)
 	}
-	wanted := q.s.opts.Workers*max(q.s.batch, 1) + int(max(p.last, started-p.mark)) - q.s.borrower.Runnable() - backlog
-	p.sated.Store(wanted <= 0)
-	if wanted <= 0 && !p.timer.Pending() {
-		p.timer.Set(time.Second)
-	}
-	return wanted
-}
-
-// enter notes that messages have reached the handler, on the handler's goroutine.
-func (q *queue[M]) enter(call ...*delivery[M]) {
-	q.pace.started.Add(int64(len(call)))
-	q.guard.running.Add(1)
-	for _, d := range call {
-		if d.lease.suspect {
-			q.guard.entered.Store(d)
-		}
-	}
-	if q.pace.sated.Load() && q.pace.sated.Swap(false) {
-		q.s.feed.Send(q.s.pump.Wake)
-	}
-}
-
-// leave notes that the handler has returned.
-func (q *queue[M]) leave(call ...*delivery[M]) {
-	q.guard.running.Add(-1)
-	for _, d := range call {
-		if d.lease.suspect && !d.finished.Load() {
-			q.s.feed.Send(func() { q.cleared(d) })
-		}
-	}
+	return q.s.limits.Workers*max(q.s.batch, 1) + int(max(p.last, started-p.mark)) - q.s.stage.Runnable() - backlog
 }

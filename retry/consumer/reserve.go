@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/suspect"
 )
 
 // letterPause is the time between tries of a dead letter that must be stored.
@@ -34,15 +35,18 @@ func (q *queue[M]) insistOnLetter(ctx context.Context, d *delivery[M], failure e
 
 // tryLetter takes a panic for a failure, if the stream must not end.
 func (q *queue[M]) tryLetter(ctx context.Context, d *delivery[M], failure error) (err error) {
+	returned := false
 	defer func() {
-		if d.finished.Load() || !q.mustGoOn() {
+		if returned || !q.mustGoOn() {
 			return
 		}
 		if value := recover(); value != nil {
 			err = fault.Recovered(value)
 		}
 	}()
-	return q.s.storeLetter(ctx, d, failure)
+	err = q.s.storeLetter(ctx, d, failure)
+	returned = true
+	return err
 }
 
 // mustGoOn reports whether some message cannot spare the delivery that the stream's end
@@ -51,7 +55,7 @@ func (q *queue[M]) mustGoOn() bool {
 	if q.stopping.Load() {
 		return len(q.unfinishedWith(1)) > 0
 	}
-	return len(q.unfinishedWith(fewSpares)) > 0
+	return len(q.unfinishedWith(suspect.FewSpares)) > 0
 }
 
 // unfinishedWith returns the unfinished messages that have at most so many deliveries left.
@@ -59,7 +63,7 @@ func (q *queue[M]) unfinishedWith(spare int) (found []*delivery[M]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for d := range q.held.All() {
-		if d.lease.spare <= spare && !d.finished.Load() {
+		if d.lease.Spare <= spare && !d.finished.Load() {
 			found = append(found, d)
 		}
 	}
@@ -74,7 +78,7 @@ func (q *queue[M]) rescue(ctx context.Context) error {
 		if err := q.rescueOne(ctx, d); err != nil {
 			var names []string
 			for _, lost := range last[i:] {
-				names = append(names, q.s.Name(lost))
+				names = append(names, q.s.name(lost))
 			}
 			err = fmt.Errorf("%d messages have no delivery left, and no dead letter (%s): %w", len(names), strings.Join(names, "; "), err)
 			ReportLoss(ctx, err)
@@ -92,6 +96,7 @@ func (q *queue[M]) rescueOne(ctx context.Context, d *delivery[M]) error {
 	defer cancel()
 	err := q.tryLetter(ctx, d, cmp.Or(d.unfit, errLastDelivery))
 	if err == nil {
+		q.s.Finished(d)
 		_ = q.ack(ctx, d) // It will not come again either way.
 	}
 	return err

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/intake"
-	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/monitor"
 )
 
 // link is the part of a session that depends on the kind of broker. Its methods run
@@ -16,91 +16,134 @@ import (
 type link[M any] interface {
 	// start begins to read the broker.
 	start()
-	// next returns a delivery for Each, or nil. After nil, the link calls wake when
+	// next returns a delivery for the stage, or nil. After nil, the link calls wake when
 	// there may be another.
 	next() *delivery[M]
 	// release gives up the room of a delivery whose Result is going downstream.
 	release(d *delivery[M])
-	// left is Lender.Left, and probe is Lender.Probe.
+	// left and probe are as in each.Owner.
 	left(d *delivery[M])
 	probe()
 	// settle is called once the handlers have returned, and may start tasks in the background.
 	settle()
-	// close runs on a goroutine, once the background has ended.
-	close(ctx context.Context) error
+	// close runs on a goroutine, once the background has ended. lost says that the end has
+	// cost some messages their last delivery.
+	close(ctx context.Context) (lost, err error)
 }
 
-// session is one subscription to a consumer. It opens the link, feeds Each from it,
+// stage is what a session gives its messages to. An each.Dispatcher is one, and documents the methods.
+type stage[M any] interface {
+	Scope() *engine.Scope
+	Accept(*delivery[M], each.Terms)
+	SetSupply(each.Supply)
+	PollStop()
+	Count(each.State) int
+	Runnable() int
+	Started() int64
+	Empty() bool
+}
+
+// session is one subscription to a consumer. It opens the link, feeds its stage from that,
 // and takes both down in order. Its scopes are:
 //
-//	scope ─┬─ work ── each ── feed
+//	scope ─┬─ work ─┬─ feed
+//	       │        └─ the stage's
 //	       └─ background
 type session[M any] struct {
 	config[M]
-	scope, work, each *engine.Scope
-	feed              *engine.Scope // stops when nothing more is to be taken
-	// background has the tasks that go on through a cancellation, until the handlers
-	// have returned. They run under lasting, and not under the scope's context.
-	background     *engine.Scope
-	lasting        context.Context
-	stopBackground context.CancelFunc
-	idle           chan struct{} // closed once the handlers have returned
+	scope, work *engine.Scope
+	feed        feed
+	background  background
+	idle        chan struct{} // closed once the handlers have returned
 
 	link     link[M]   // nil until the broker is open
 	queue    *queue[M] // the link, if it is one
+	stage    stage[M]
 	traits   traits[M]
-	borrower intake.Borrower
+	watch    *monitor.Watch
 	troubles troubles
-	pump     engine.Pump
-	waking   bool // a job is queued that will call woken
-	woken    func()
-	ownKeys  int
-	lost     error       // set by the link's close, if the end has cost some messages their last delivery
+	drained  func(error) // has end called behind the results that are on their way
 	passOn   func(error) // the stream's end; nil once it has begun to end
 }
 
+// feed is the scope that takes messages from the link. It stops when nothing more is to be taken.
+type feed struct {
+	*engine.Scope
+	pump   engine.Pump
+	waking bool // a job is queued that will call woken
+	woken  func()
+}
+
+// background has the tasks that go on through a cancellation, until the handlers have
+// returned. They run under ctx, and not under the scope's context.
+type background struct {
+	*engine.Scope
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
 func newSession[M any](c config[M], scope *engine.Scope, end func(error)) *session[M] {
-	s := &session[M]{config: c, scope: scope, work: scope.Child(), background: scope.Child(), idle: make(chan struct{}), passOn: end}
-	s.lasting, s.stopBackground = context.WithCancel(s.troubles.in(context.WithoutCancel(scope.Context())))
+	s := &session[M]{config: c, scope: scope, work: scope.Child(), idle: make(chan struct{}), passOn: end}
+	s.feed.Scope, s.background.Scope = s.work.Decoupled(), scope.Child()
+	s.background.ctx, s.background.cancel = context.WithCancel(s.troubles.in(context.WithoutCancel(scope.Context())))
+	s.watch, s.troubles.logger = monitor.Open(monitor.Of(c.opts.Monitor), c.rules.Logger()), c.rules.Logger()
 	s.troubles.changed = func() {
-		s.each.Send(func() { s.borrower.Trouble(s.troubles.oldest()) })
+		s.work.Send(func() { s.watch.SetBrokerErr(s.troubles.oldest()) })
 	}
-	s.woken = func() {
-		s.waking = false
-		s.pump.Wake()
+	s.feed.woken = func() {
+		s.feed.waking = false
+		s.feed.pump.Wake()
 	}
 	scope.OnStop(func() { s.end(nil) })
 	return s
 }
 
-// deliveries is the source for Each.
-func (s *session[M]) deliveries() observable.Observable[*delivery[M]] {
-	return observable.Observable[*delivery[M]](engine.New(func(scope *engine.Scope, out engine.Sink[*delivery[M]]) {
-		s.feed = scope.Child()
-		s.pump.Init(s.feed, func() {
-			for !s.feed.Drains(engine.Live) && s.pump.Next() {
-				d := s.link.next()
-				if d == nil {
-					return
-				}
-				out.Next(d)
+func (s *session[M]) start(stage stage[M], drained func(error)) {
+	s.stage, s.drained = stage, drained
+	s.feed.pump.Init(s.feed.Scope, s.feedStage)
+	// What the stage has not seen at a drain stays with the broker.
+	s.feed.OnDrain(func() {
+		s.feed.Stop()
+		s.watch.SetBacklog(0)
+		stage.SetSupply(each.Ended)
+		s.Settled()
+	})
+	s.feed.WhenReady(s.open)
+}
+
+func (s *session[M]) feedStage() {
+	for s.stage.PollStop(); !s.feed.Drains(engine.Live) && s.feed.pump.Next(); s.stage.PollStop() {
+		d := s.link.next()
+		if d == nil {
+			return
+		}
+		terms := each.Terms{Unfit: d.unfit, Moved: d.moved}
+		if p := d.partition; p != nil {
+			if p.scope == nil {
+				p.scope = s.stage.Scope().Child() // So a revocation cancels its messages alone.
 			}
-		})
-		// What Each has not seen at a drain stays with the broker.
-		s.feed.OnDrain(func() {
-			s.feed.Stop()
-			s.borrower.SetBacklog(0)
-			out.End(nil)
-		})
-		s.feed.WhenReady(s.open)
-	}))
+			terms.Scope = p.scope
+		}
+		s.stage.Accept(d, terms)
+	}
+}
+
+// setSupply says how many messages the link holds that the stage has not seen, and whether
+// it is at a limit.
+func (s *session[M]) setSupply(backlog int, atLimit bool) {
+	s.watch.SetBacklog(backlog)
+	if atLimit {
+		s.stage.SetSupply(each.AtLimit)
+	} else {
+		s.stage.SetSupply(each.Flowing)
+	}
 }
 
 // wake has the feed look for deliveries, in a job of its own.
 func (s *session[M]) wake() {
-	if !s.waking {
-		s.waking = true
-		s.feed.Post(s.woken)
+	if !s.feed.waking {
+		s.feed.waking = true
+		s.feed.Post(s.feed.woken)
 	}
 }
 
@@ -128,7 +171,7 @@ func (s *session[M]) open() {
 // inBackground runs task until the handlers have returned. An earlier error from it
 // ends the stream.
 func (s *session[M]) inBackground(task func(context.Context) error) {
-	s.background.Go(func(context.Context) error { return task(s.lasting) }, func(err error) {
+	s.background.Go(func(context.Context) error { return task(s.background.ctx) }, func(err error) {
 		if err != nil {
 			s.end(err)
 		}
@@ -148,42 +191,38 @@ func (s *session[M]) end(err error) {
 	}
 	s.work.Close(func() {
 		close(s.idle)
-		s.stopBackground()
+		s.background.cancel()
 		if s.link != nil {
 			s.link.settle()
 		}
 		s.background.Close(func() {
-			s.scope.Go(s.close, func(late error) { s.conclude(passOn, err, late) }).EvenIfStopped()
+			var lost error
+			s.scope.Go(func(context.Context) (late error) {
+				if s.link != nil {
+					lost, late = s.link.close(context.WithoutCancel(s.background.ctx))
+				}
+				return late
+			}, func(late error) { s.conclude(passOn, err, lost, late) }).EvenIfStopped()
 		})
 	})
 }
 
-// conclude reports the end. late is the error from closing the link.
-func (s *session[M]) conclude(passOn func(error), err, late error) {
-	if s.scope.Stopped() {
-		if s.lost != nil {
-			s.scope.Amend(s.lost)
-		}
-		if cause := s.scope.Cause(); isPanic(cause) {
-			err = cause
-		}
-		s.fail(both(err, s.lost))
+// conclude reports the end. lost and late are from closing the link.
+func (s *session[M]) conclude(passOn func(error), err, lost, late error) {
+	if !s.scope.Stopped() {
+		err = cmp.Or(both(err, lost), late)
+		s.watch.Fail(err)
+		passOn(err)
 		return
 	}
-	err = cmp.Or(both(err, s.lost), late)
-	s.fail(err)
-	passOn(err)
-}
-
-func (s *session[M]) fail(err error) {
-	if s.borrower != nil {
-		s.borrower.Failed(err)
+	if lost != nil {
+		s.scope.Amend(lost)
 	}
-}
-
-func isPanic(err error) bool {
-	_, panicked := errors.AsType[*observable.PanicError](err)
-	return panicked
+	if cause := s.scope.Cause(); fault.IsPanic(cause) {
+		s.watch.Fail(cause)
+	} else {
+		s.watch.Fail(both(err, lost))
+	}
 }
 
 // both is errors.Join that leaves a lone error as it is.
@@ -193,53 +232,3 @@ func both(a, b error) error {
 	}
 	return errors.Join(a, b)
 }
-
-func (s *session[M]) close(context.Context) error {
-	if s.link == nil {
-		return nil
-	}
-	return s.link.close(context.WithoutCancel(s.lasting))
-}
-
-// Open implements intake.Lender.
-func (s *session[M]) Open(b intake.Borrower) { s.borrower, s.troubles.logger = b, b.Logger() }
-
-// Scope implements intake.Lender. Each partition has its own, so that a revocation
-// cuts off its messages alone.
-func (s *session[M]) Scope(d *delivery[M], work *engine.Scope) *engine.Scope {
-	p := d.partition
-	if p == nil {
-		return work
-	}
-	if p.scope == nil {
-		p.scope = work.Child()
-	}
-	return p.scope
-}
-
-// Left implements intake.Lender.
-func (s *session[M]) Left(d *delivery[M]) { s.link.left(d) }
-
-// Probe implements intake.Lender.
-func (s *session[M]) Probe() {
-	if s.link != nil && !s.feed.Stopped() {
-		s.link.probe()
-	}
-}
-
-// Name implements intake.Lender.
-func (s *session[M]) Name(d *delivery[M]) string {
-	switch {
-	case s.traits.name != nil:
-		return s.traits.name(d.original(&s.traits))
-	case d.partition != nil:
-		return fmt.Sprintf("offset %d of %s", d.position.Offset, d.partition.name)
-	}
-	return "message " + d.lease.id
-}
-
-// Refuse implements intake.Lender.
-func (s *session[M]) Refuse(d *delivery[M]) error { return d.unfit }
-
-// Succeeded implements intake.Lender.
-func (s *session[M]) Succeeded(d *delivery[M]) { d.finished.Store(true) }

@@ -3,76 +3,28 @@ package consumer
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/suspect"
 )
 
-const (
-	// suspectFrom is the delivery from which a message may be what killed the process.
-	suspectFrom = 3
-	// fewSpares is how many deliveries are left to a message that is near the limit:
-	// one to run alone, one to be dead-lettered, and one in reserve.
-	fewSpares = 3
-	// quietTime is how long no handler must have run for a suspect to start beside
-	// messages that wait.
-	quietTime = 10 * time.Millisecond
-	// startTime is how long others are held up for a suspect that does not start,
-	// because its key or a breaker holds it.
-	startTime = time.Second
-	// noiseTime is how long suspects wait for quiet, which retries may never give.
-	noiseTime = 10 * time.Second
-	// stallTime is how long others are held up to save their deliveries. There must be
-	// an end to that: they may be another tenant's, or the evidence that a breaker needs.
-	stallTime = 10 * time.Minute
-)
-
-// guard finds the message that kills the process. A crash costs every held message
-// a delivery, so while a suspect runs, as little else as possible is held.
-type guard[M any] struct {
-	running atomic.Int64                // messages in the handler
-	entered atomic.Pointer[delivery[M]] // the last suspect that reached it
-
-	// Touched only on the subscription's queue.
-	alone       *delivery[M] // the suspect that Each has, until it proves harmless
-	aloneSince  time.Duration
-	quiet       bool  // no handler was running at the last look
-	startedThen int64 // the attempts that had started by then
-	quietSince  time.Duration
-	noisy       period // of suspects that find no quiet
-	nearLimit   int    // messages near the limit that Each has
-	stall       period // from the first of those, until the suspects are through
+// suspects carries out the decisions of package suspect, on the subscription's queue.
+type suspects[M any] struct {
+	suspect.Isolation
+	alone       *delivery[M]
 	handingBack bool
 	timer       *engine.Timer
 }
 
-// period is a time that may not have begun.
-type period struct {
-	begun bool
-	since time.Duration
-}
-
-func (p *period) begin() {
-	if !p.begun {
-		*p = period{true, sched.Now()}
-	}
-}
-
-func (p *period) hasLasted(d time.Duration) bool { return p.begun && sched.Now()-p.since >= d }
-
-// stalls reports whether nothing is to be received. What came behind a message near the
-// limit may be as near, and would spend a delivery on waiting for its key or a breaker.
-func (g *guard[M]) stalls() bool { return g.nearLimit > 0 && !g.stall.hasLasted(stallTime) }
-
-// countDeliveries marks a suspect, and condemns one that is near the limit. It
-// reports whether the next message should be received alone.
+// countDeliveries gives a message its standing. It reports whether the next one should be
+// received alone.
 func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
-	d.lease.spare = math.MaxInt
+	d.lease.Standing = suspect.Unlimited
 	if q.Deliveries == nil {
 		return false, nil
 	}
@@ -80,75 +32,110 @@ func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
 	if limit <= 0 {
 		return false, nil
 	}
-	d.lease.spare, d.lease.suspect = limit-count, count >= suspectFrom
+	d.lease.Standing = suspect.Read(count, limit)
 	if limit < MinDeliveries || count < 1 {
 		return false, fault.Misuse(fmt.Sprintf("consumer: the Queue reports delivery %d of %d, but the count starts at 1, and a limit must be at least %d", count, limit, MinDeliveries))
 	}
-	if d.lease.suspect && d.lease.spare <= 1 && d.unfit == nil {
+	if d.lease.Condemned() && d.unfit == nil {
 		d.unfit = fmt.Errorf("%w: this is delivery %d of %d", ErrDeliveries, count, limit)
 	}
 	return count > 1, nil
 }
 
-// mayRun reports whether Each may have the front of the backlog, which it may change. If
-// that is a suspect, it is then the one that runs alone. The caller holds the lock.
-func (q *queue[M]) mayRun() bool {
-	g := &q.guard
-	if g.alone != nil || g.handingBack {
+func (q *queue[M]) view() suspect.View {
+	stage := q.s.stage
+	v := suspect.View{Now: sched.Now(), Runnable: stage.Runnable() > 0}
+	v.Quiet = !v.Runnable && stage.Count(each.Running) == 0 && q.acks.underWay == 0
+	if b := q.s.breaker; b != nil && b.IsOpen() {
+		v.Breaker = suspect.Open
+		if q.probing {
+			v.Breaker = suspect.WantsProbe
+		}
+	}
+	return v
+}
+
+// letIn reports whether the front of the backlog, which it may change, is to run now. The
+// caller holds the lock, as it does for the next three functions.
+func (q *queue[M]) letIn() bool {
+	sus := &q.suspects
+	if sus.alone != nil || sus.handingBack {
 		return false
 	}
-	if q.backlog.Front().lease.suspect {
+	var view suspect.View
+	if q.backlog.Front().lease.Suspect {
 		if slices.ContainsFunc(q.receivers, (*receiver[M]).busy) {
 			return false
 		}
-		q.chooseFront()
+		all := q.backlog.Slice()
+		first := suspect.ChooseFront(candidates(all))
+		q.setBacklog(slices.Concat(all[first:first+1], all[:first], all[first+1:]))
+		view = q.view()
 	}
 	d := q.backlog.Front()
-	if !d.lease.suspect {
-		g.noisy.begun, g.stall.begun = false, g.nearLimit > 0
-		return true
-	}
-	if d.unfit == nil && (len(q.surplus()) > 0 || !q.hasWaitedForQuiet()) {
+	if d.lease.Suspect && d.unfit == nil && len(q.surplus()) > 0 {
 		return false
 	}
-	g.alone, g.aloneSince, g.quiet = d, sched.Now(), false
-	if d.lease.spare <= fewSpares {
-		d.lease.nearLimit = true
-		g.nearLimit++
-		g.stall.begin()
+	if d.lease.entry = sus.LetIn(d.candidate(), view); d.lease.entry >= suspect.Alone {
+		sus.alone, d.moved = d, func(to each.State) { q.follow(d, to) }
 	}
-	return true
+	return d.lease.entry != suspect.NotYet
 }
 
-func (q *queue[M]) hasWaitedForQuiet() bool {
-	noisy := &q.guard.noisy
-	if q.isQuiet() {
-		noisy.begun = false
-		return true
+func candidates[M any](backlog []*delivery[M]) (all []suspect.Candidate) {
+	for _, d := range backlog {
+		all = append(all, d.candidate())
 	}
-	noisy.begin()
-	return noisy.hasLasted(noiseTime)
+	return all
 }
 
-// isQuiet reports whether all that Each has is waiting. An attempt is not seen until
-// it reaches the handler, so that must hold for a little while.
-func (q *queue[M]) isQuiet() bool {
-	if q.lent == 0 {
-		return true
+func (q *queue[M]) surplus() (surplus []*delivery[M]) {
+	if q.HandBack == nil {
+		return nil
 	}
-	g, now, started := &q.guard, sched.Now(), q.pace.started.Load()
-	quiet := g.running.Load() == 0 && q.acking == 0
-	if !g.quiet || started != g.startedThen {
-		g.quietSince = now
+	all := q.backlog.Slice()
+	for _, i := range suspect.Surplus(candidates(all)) {
+		surplus = append(surplus, all[i])
 	}
-	g.quiet, g.startedThen = quiet, started
-	return quiet && now-g.quietSince >= quietTime
+	return surplus
 }
 
-// isolate makes way for a suspect: it ends the calls of Receive, hands back what
-// came behind the suspect, and has the feed look again soon.
+func (q *queue[M]) setBacklog(all []*delivery[M]) {
+	q.backlog = fifo.Ring[*delivery[M]]{}
+	for _, d := range all {
+		q.backlog.Push(d)
+	}
+}
+
+func (d *delivery[M]) candidate() suspect.Candidate {
+	return suspect.Candidate{Standing: d.lease.Standing, Parked: d.lease.from.parked, Unfit: d.unfit != nil, Finished: d.finished.Load()}
+}
+
+// follow has a suspect prove harmless by coming back from the handler. One that has
+// succeeded stays alone until it is acknowledged.
+func (q *queue[M]) follow(d *delivery[M], to each.State) {
+	switch {
+	case to == each.Running && q.suspects.alone == d:
+		d.lease.tried = true
+		q.suspects.Start()
+	case d.lease.tried && !d.finished.Load():
+		q.clear(d)
+	}
+}
+
+// clear lets others run again, if d is the suspect that ran alone.
+func (q *queue[M]) clear(d *delivery[M]) {
+	if q.suspects.alone == d {
+		q.suspects.alone = nil
+		q.suspects.Clear()
+		q.s.wake()
+	}
+}
+
+// isolate makes way for a suspect: it ends the calls of Receive, and hands back what came
+// behind the suspect.
 func (q *queue[M]) isolate(suspectIsNext bool) {
-	g := &q.guard
+	sus, view := &q.suspects, q.view()
 	receiving := false
 	for _, r := range q.receivers {
 		if r.busy() {
@@ -157,29 +144,15 @@ func (q *queue[M]) isolate(suspectIsNext bool) {
 		}
 	}
 	switch {
-	case receiving || g.handingBack:
-	case g.alone == nil && suspectIsNext:
+	case receiving || sus.handingBack:
+	case sus.alone == nil && suspectIsNext:
 		q.shed()
-		g.timer.Set(quietTime)
-	case g.alone != nil && !q.staysAlone():
-		q.cleared(g.alone)
-	default:
-		g.timer.Set(startTime)
+	case sus.alone != nil && !sus.StaysAlone(view):
+		q.clear(sus.alone)
 	}
-}
-
-// staysAlone reports whether others must go on waiting for the suspect that Each has.
-func (q *queue[M]) staysAlone() bool {
-	g, breaker := &q.guard, q.s.breaker
-	switch waited := sched.Now() - g.aloneSince; {
-	case waited >= stallTime:
-		return false
-	case waited < startTime || g.entered.Load() == g.alone || g.alone.unfit != nil:
-		return true
-	case breaker != nil && breaker.IsOpen():
-		return !q.probing // The next one could not run either, but as a probe.
+	if limit := sus.NextLimit(view.Now); limit > 0 {
+		sus.timer.Set(limit)
 	}
-	return q.s.borrower.Runnable() > 0 // It may only be waiting for a limiter.
 }
 
 // shed hands back the surplus.
@@ -191,28 +164,19 @@ func (q *queue[M]) shed() {
 		q.forget(d)
 		d.lease.from.singly = true
 	}
-	q.setBacklog(slices.DeleteFunc(q.backlogged(), func(d *delivery[M]) bool { return !d.place.Linked() }))
+	q.setBacklog(slices.DeleteFunc(q.backlog.Slice(), func(d *delivery[M]) bool { return !d.place.Linked() }))
 	q.mu.Unlock()
 	if len(messages) == 0 {
 		return
 	}
-	q.guard.handingBack = true
+	q.suspects.handingBack = true
 	q.s.work.Go(func(context.Context) error {
 		q.renewing <- struct{}{}
 		defer func() { <-q.renewing }()
-		q.handBack(context.WithoutCancel(q.s.lasting), messages)
+		q.handBack(context.WithoutCancel(q.s.background.ctx), messages)
 		return nil
 	}, func(error) {
-		q.guard.handingBack = false
+		q.suspects.handingBack = false
 		q.s.wake()
 	})
-}
-
-// cleared lets others run again, if d is the suspect that ran alone.
-func (q *queue[M]) cleared(d *delivery[M]) {
-	if q.guard.alone == d {
-		q.guard.alone = nil
-		q.guard.entered.Store(nil)
-		q.s.wake()
-	}
 }

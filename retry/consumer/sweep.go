@@ -1,6 +1,9 @@
 package consumer
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const sweepInterval = time.Second
 
@@ -22,38 +25,36 @@ func (m *Member[M]) sweepSoon() {
 
 func (l *logLink[M]) sweep() {
 	l.spares = nil // What Save put in them points into old fetches too.
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.bytes*2 <= l.sweeps.old+l.sweeps.young {
-		for _, p := range l.partitions {
-			l.detach(p)
-		}
-		l.sweeps.old = 0
+	pending, runs := l.beginSweep()
+	for _, d := range pending {
+		d.arrived = -1
+		d.detach(&l.s.traits)
 	}
-	l.sweeps = sweeps{count: l.sweeps.count + 1, old: l.sweeps.old + l.sweeps.young}
-	if l.sweeps.old > 0 && l.bytes > 0 {
-		l.sweeper.Set(sweepInterval)
-	}
-}
-
-func (l *logLink[M]) detach(p *Partition[M]) {
-	isOld := func(arrived int) bool { return arrived >= 0 && arrived < l.sweeps.count }
-	for d := range p.pending.All() {
-		if isOld(d.arrived) {
-			d.arrived = -1
-			d.detach(&l.s.traits)
-		}
-	}
-	for range p.backlog.Len() {
-		r := p.backlog.Pop()
-		p.backlog.Push(r)
-		if !isOld(r.arrived) {
-			continue
-		}
+	for _, r := range runs { // Only the queue touches a run's messages.
 		clones := make([]M, len(r.messages))
 		for i, m := range r.messages {
 			clones[i] = l.log.Clone(m)
 		}
 		r.messages, r.arrived = clones, -1
 	}
+}
+
+// beginSweep returns what is to be replaced by clones.
+func (l *logLink[M]) beginSweep() (pending []*delivery[M], runs []*run[M]) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bytes*2 <= l.sweeps.old+l.sweeps.young {
+		for _, p := range l.partitions {
+			pending, runs = slices.AppendSeq(pending, p.pending.All()), append(runs, p.backlog.Slice()...)
+		}
+		l.sweeps.old = 0
+	}
+	isOld := func(arrived int) bool { return arrived >= 0 && arrived < l.sweeps.count }
+	pending = slices.DeleteFunc(pending, func(d *delivery[M]) bool { return !isOld(d.arrived) })
+	runs = slices.DeleteFunc(runs, func(r *run[M]) bool { return !isOld(r.arrived) })
+	l.sweeps = sweeps{count: l.sweeps.count + 1, old: l.sweeps.old + l.sweeps.young}
+	if l.sweeps.old > 0 && l.bytes > 0 {
+		l.sweeper.Set(sweepInterval)
+	}
+	return pending, runs
 }

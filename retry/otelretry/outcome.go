@@ -91,7 +91,7 @@ func isWrapper(err error) bool {
 		t = t.Elem()
 	}
 	pkg := t.PkgPath()
-	ours := pkg == "github.com/rebound-go/rebound/retry" || strings.HasPrefix(pkg, "github.com/rebound-go/rebound/internal/")
+	ours := strings.HasPrefix(pkg, "github.com/rebound-go/rebound/") && strings.Contains(pkg, "/internal/")
 	return (ours || pkg == "fmt") && errors.Unwrap(err) != nil
 }
 

@@ -1,0 +1,136 @@
+package breaker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+)
+
+// probes lets one piece of work through in each cooldown.
+type probes struct {
+	cooldowns
+	chosen *permit // it has been let through, and has yet to begin
+}
+
+// waiters are the items and streams that a breaker holds. Each is in held or in unproven,
+// and may also be in one of the other two lists.
+type waiters struct {
+	probes
+	held      fifo.List[*permit] // wait for the breaker to close, in order of arrival
+	unproven  fifo.List[*permit] // wait for evidence while it is closed
+	untried   fifo.List[*permit] // have made no attempt
+	impatient fifo.List[*permit] // would give up without evidence, but for the quitter
+	quitter   *permit            // is giving up without evidence
+	alarm     guard.Alarm        // for the next probe, while any is held
+}
+
+// waiter is the part of a permit that only work which can wait needs.
+type waiter struct {
+	hold                            guard.Hold
+	tries                           cooldowns // of its own, while it is unproven
+	unprovenSince                   time.Duration
+	place, amongUntried, amongQuits fifo.Link[*permit]
+}
+
+func (ws *waiters) remove(p *permit) {
+	if p.waiter == nil {
+		return
+	}
+	p.place.Remove()
+	p.amongUntried.Remove()
+	if p.amongQuits.Linked() {
+		ws.callImpatient(p)
+	}
+}
+
+func (ws *waiters) release(p *permit) {
+	ws.remove(p)
+	p.work.Waker.Wake()
+}
+
+func (ws *waiters) releaseAll() {
+	ws.alarm.Stop()
+	for !ws.held.Empty() {
+		ws.release(ws.held.Front())
+	}
+}
+
+func (ws *waiters) releaseProven(e *evidence) {
+	if ws.unproven.Empty() {
+		return
+	}
+	for _, p := range slices.Collect(ws.unproven.All()) {
+		if e.against(&p.history) {
+			ws.release(p)
+		}
+	}
+}
+
+func (ws *waiters) holdUnproven() {
+	for !ws.unproven.Empty() {
+		ws.held.Push(&ws.unproven.Pop().place)
+	}
+}
+
+// callImpatient wakes the next of those that waited for a quitter, unless there is
+// another. Each passes the call on when it has had its answer.
+func (ws *waiters) callImpatient(answered *permit) {
+	answered.amongQuits.Remove()
+	if ws.quitter == nil && !ws.impatient.Empty() {
+		ws.impatient.Front().work.Waker.Wake()
+	}
+}
+
+// hasUntried reports whether work that has made no attempt waits for one.
+func (ws *waiters) hasUntried() bool {
+	return !ws.untried.Empty() || ws.chosen != nil && ws.chosen.history.phase == untried
+}
+
+// patienceLeft returns how long p should wait before asking again, or 0 if it is to give
+// up without evidence. That happens to one item at a time, since the item behind it is
+// untried work, which may well bring the evidence for all the others.
+func (ws *waiters) patienceLeft(p *permit, patience, quietFor time.Duration) time.Duration {
+	switch left := patience - quietFor; {
+	case left > 0:
+		ws.callImpatient(p)
+		return left
+	case ws.quitter != nil:
+		if !p.amongQuits.Linked() {
+			ws.impatient.Push(&p.amongQuits)
+		}
+		return guard.Forever
+	case ws.hasUntried():
+		ws.callImpatient(p)
+		return patience
+	}
+	ws.quitter = p
+	return 0
+}
+
+// sendProbe lets one of the waiters through if a cooldown is over, and sets the alarm
+// for the next. It picks what is least like the work that has failed.
+func (b *Breaker) sendProbe() {
+	ws := &b.waiters
+	ws.alarm.Stop()
+	if ws.held.Empty() {
+		return
+	}
+	now, next := sched.Now(), ws.held.Front()
+	if !ws.untried.Empty() {
+		next = ws.untried.Back()
+	}
+	if ws.claim(now) {
+		ws.chosen = next
+		ws.release(next)
+	}
+	if !ws.held.Empty() {
+		ws.alarm.Set(ws.held.Front().work.Clock, ws.due-now, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.sendProbe()
+		})
+	}
+}

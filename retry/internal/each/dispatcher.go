@@ -1,0 +1,238 @@
+package each
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/monitor"
+)
+
+// Dispatcher has the items of one subscription, and gives them workers.
+type Dispatcher[T, R any] struct {
+	opts    Options[T]
+	handler Handler[T, R]
+	owner   Owner[T, R]
+	watch   *monitor.Watch
+	work    *engine.Scope
+	ctx     context.Context // of first attempts; made with the first item
+
+	counts      [states]int
+	workers     workers
+	supply      Supply
+	stop        stop
+	dispatchDue bool // a job is queued that will dispatch
+
+	keys   keys[T, R]
+	lanes  lanes[T, R]
+	paused pausedItems[T, R]
+	pools  pools[T, R]
+	hangs  hangs[T, R]
+	spares spares[item[T, R]]
+}
+
+type workers struct {
+	idle    int
+	started int64 // attempts at items, so far
+	tasks   spares[engine.Task]
+}
+
+// stop is the graceful stop.
+type stop struct {
+	begun        bool
+	graceEnds    time.Duration // retries are seen through until then
+	parkFailures int           // in a row
+	dropped      int           // items that it has ended, with no DeadLetter to store them
+}
+
+// pausedItems are those that are Head, Held or Waiting.
+type pausedItems[T, R any] struct {
+	all fifo.List[*item[T, R]]
+	// unlessAtLimit are those of them that the source's reaching a limit may send away.
+	unlessAtLimit fifo.List[*item[T, R]]
+}
+
+// spares keeps a few records for use again. A consumer of small records would
+// otherwise spend more time in the garbage collector than on them.
+type spares[T any] []*T
+
+const maxSpares = 256
+
+func (s *spares[T]) take() (record *T) {
+	n := len(*s)
+	if n == 0 {
+		return new(T)
+	}
+	record, *s = (*s)[n-1], (*s)[:n-1]
+	return record
+}
+
+func (s *spares[T]) put(record *T) {
+	if len(*s) < maxSpares {
+		*s = append(*s, record)
+	}
+}
+
+// NewDispatcher returns a dispatcher whose work runs under s. Listen must follow.
+func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T, R], watch *monitor.Watch, owner Owner[T, R]) *Dispatcher[T, R] {
+	handler.Size = max(handler.Size, 1)
+	d := &Dispatcher[T, R]{opts: opts, handler: handler, owner: owner, watch: watch, work: s.Child().Shielded()}
+	d.workers.idle = opts.Workers
+	d.lanes.init(d)
+	d.pools.init(opts.Workers)
+	return d
+}
+
+// Listen has Options.Stop, or a drain of s, begin the graceful stop. It also closes the
+// watch when s stops.
+func (d *Dispatcher[T, R]) Listen(s *engine.Scope) {
+	s.OnStop(func() {
+		d.watch.Close()
+		if cause := s.Cause(); fault.IsPanic(cause) {
+			d.watch.Keep(cause)
+		}
+	})
+	s.OnDrain(func() {
+		if s.Drains(engine.Finite) {
+			d.beginStop()
+		}
+	})
+	if d.opts.Stop != nil {
+		engine.Source[struct{}](observable.FromChan(d.opts.Stop)).Signal(s, func(error) { d.beginStop() })
+	}
+}
+
+// Scope returns the scope in which the items' work runs.
+func (d *Dispatcher[T, R]) Scope() *engine.Scope { return d.work }
+
+// Accept takes an item.
+func (d *Dispatcher[T, R]) Accept(v T, terms Terms) {
+	it := d.spares.take()
+	it.arrive(d, v, terms)
+	d.dispatch()
+}
+
+// SetSupply says whether the owner can give more items.
+func (d *Dispatcher[T, R]) SetSupply(supply Supply) {
+	was := d.supply
+	if supply == was {
+		return
+	}
+	d.supply = supply
+	hurries := was == Flowing && d.handler.Size > 1
+	if hurries {
+		d.lanes.stirFilling()
+	}
+	if hurries || supply == AtLimit && !d.paused.unlessAtLimit.Empty() {
+		d.dispatchSoon()
+	}
+}
+
+// Count returns how many items are in that state, which must not be final.
+func (d *Dispatcher[T, R]) Count(s State) int { return d.counts[s] }
+
+// Empty reports whether every item has reached a final state.
+func (d *Dispatcher[T, R]) Empty() bool { return [Done]int(d.counts[:Done]) == [Done]int{} }
+
+// Runnable counts the items that wait only for a worker, or for a limiter that all share.
+func (d *Dispatcher[T, R]) Runnable() int { return d.lanes.runnable }
+
+// Started counts the attempts at items so far.
+func (d *Dispatcher[T, R]) Started() int64 { return d.workers.started }
+
+// Dropped counts the items that a stop has ended, with no DeadLetter to store them.
+func (d *Dispatcher[T, R]) Dropped() int { return d.stop.dropped }
+
+// dispatch starts what there is a goroutine for.
+func (d *Dispatcher[T, R]) dispatch() {
+	if d.work.Stopped() {
+		return
+	}
+	for d.supply == AtLimit && !d.paused.unlessAtLimit.Empty() {
+		d.paused.unlessAtLimit.Pop().review()
+	}
+	for d.workers.idle > 0 {
+		leader := d.lanes.next()
+		if leader == nil {
+			break
+		}
+		d.offerWorker(leader)
+	}
+	d.pools.parking.serve()
+	d.keys.abandonFollowers()
+	d.pools.hooks.serve()
+	d.pools.deadLetters.serve()
+	d.owner.Settled()
+}
+
+// dispatchSoon dispatches behind the jobs that are queued, which may fill a batch.
+func (d *Dispatcher[T, R]) dispatchSoon() {
+	if d.dispatchDue {
+		return
+	}
+	d.dispatchDue = true
+	d.work.Post(func() {
+		d.dispatchDue = false
+		d.dispatch()
+	})
+}
+
+// offerWorker asks an item's guards only now, so that their turns and probes are not
+// spent on work that could not start.
+func (d *Dispatcher[T, R]) offerWorker(it *item[T, R]) {
+	if d.stop.begun && it.series.HasFailed() && it.canLeave() && sched.Now() > d.stop.graceEnds {
+		it.Wait(0, false) // The time for retries is over.
+		return
+	}
+	admitted, probe := it.series.Admit(guard.Caller)
+	if !admitted {
+		return
+	}
+	d.workers.idle--
+	if d.handler.Batch != nil {
+		startBatch(it, probe)
+	} else {
+		it.attempt()
+	}
+	if probe {
+		d.owner.Probe()
+	}
+}
+
+// PollStop begins the stop if Options.Stop is closed, whose signal takes a moment to
+// arrive. Call it before taking more from a source.
+func (d *Dispatcher[T, R]) PollStop() {
+	if d.opts.Stop != nil && !d.stop.begun {
+		select {
+		case <-d.opts.Stop:
+			d.beginStop()
+		default:
+		}
+	}
+}
+
+func (d *Dispatcher[T, R]) beginStop() {
+	if d.stop.begun {
+		return
+	}
+	d.stop.begun, d.stop.graceEnds = true, sched.Now()+d.opts.ParkAfter
+	d.owner.Stop()
+	d.work.Post(func() {
+		for _, it := range slices.Collect(d.paused.all.All()) {
+			it.review()
+		}
+		d.dispatch()
+	})
+}
+
+// Abort cancels every item, and tells the owner.
+func (d *Dispatcher[T, R]) Abort(err error) {
+	d.work.Stop()
+	d.owner.Abort(err)
+}

@@ -1,0 +1,119 @@
+// Package each gives items their workers, their order and their waits. It is the inside of
+// retry.Each, retry.EachBatch and the consumers, each of which is an [Owner].
+//
+// Everything here runs on the subscription's queue, unless its comment says otherwise.
+package each
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/series"
+)
+
+// Limits are the numbers of retry.EachOptions, which documents them. The Owner keeps to
+// MaxPending and MaxBytes.
+type Limits struct {
+	Workers, MaxPending, MaxBytes int
+	ParkAfter                     time.Duration
+}
+
+// Checked returns the limits with their defaults. It panics, in the name of fn, at a bad one.
+func (l Limits) Checked(fn string) Limits {
+	check.AtLeast(fn, "Workers", l.Workers, 0)
+	check.AtLeast(fn, "MaxPending", l.MaxPending, 0)
+	check.AtLeast(fn, "MaxBytes", l.MaxBytes, 0)
+	check.AtLeast(fn, "ParkAfter", l.ParkAfter, 0)
+	return Limits{
+		Workers: cmp.Or(l.Workers, 1), MaxPending: cmp.Or(l.MaxPending, max(1024, l.Workers)),
+		MaxBytes: cmp.Or(l.MaxBytes, 256<<20), ParkAfter: min(cmp.Or(l.ParkAfter, 30*time.Second), guard.Forever/2),
+	}
+}
+
+// Options are the functions of retry.EachOptions. Any may be nil, but Park needs Progress.
+type Options[T any] struct {
+	Limits
+	Rules      *series.Rules
+	RulesFor   func(T) *series.Rules
+	Key        func(T) string
+	Context    func(context.Context, T) context.Context
+	DeadLetter func(context.Context, T, error) error
+	Park       func(context.Context, T, series.Progress) error
+	Progress   func(T) series.Progress
+	Stop       <-chan struct{}
+	// Name is set if the items are a broker's, which can have them back. It gives an
+	// item's position, to any goroutine.
+	Name func(T) string
+}
+
+// Handler has One, or else Batch and its two numbers.
+type Handler[T, R any] struct {
+	One     func(context.Context, T) (R, error)
+	Batch   func(context.Context, []T) error
+	Size    int
+	MaxWait time.Duration
+}
+
+// Batches checks the arguments of fn, and returns their Handler.
+func Batches[T any](fn string, size int, maxWait time.Duration, handle func(context.Context, []T) error) Handler[T, struct{}] {
+	check.AtLeast(fn, "size", size, 1)
+	check.AtLeast(fn, "maxWait", maxWait, 0)
+	check.NotNil(fn, "handle", handle != nil)
+	return Handler[T, struct{}]{Batch: handle, Size: size, MaxWait: maxWait}
+}
+
+// Owner gives a Dispatcher its items, and takes what becomes of them.
+type Owner[T, R any] interface {
+	// Finished says that an item has succeeded, or that its dead letter is stored, or that
+	// it is parked. That is told even if the item has been cancelled meanwhile.
+	Finished(item T)
+	// Result takes the outcome of an item that is Done.
+	Result(item T, size int, value R, attempts int, err error)
+	// Left says that an item will give no Result and has no goroutine: it was parked, its
+	// scope has stopped, or a stop has left it to the broker. It is not called once the
+	// whole dispatcher has stopped.
+	Left(item T, size int)
+	// Probe asks for one more item, even beyond the limits, because an open breaker needs
+	// untried work.
+	Probe()
+	// Stop says that a graceful stop has begun, so that nothing more is to be taken.
+	Stop()
+	// Abort says that every item has been cancelled, and that the stream must end with err.
+	Abort(err error)
+	// Settled says that the counts may have changed, and that nothing more can start just now.
+	Settled()
+}
+
+// Terms come with an item.
+type Terms struct {
+	// Scope, if set, is a child of [Dispatcher.Scope] in which the item's work runs.
+	// Stopping it cancels its items alone.
+	Scope *engine.Scope
+	// Size is given back with the item.
+	Size int
+	// Unfit, if set, is the error with which the item gives up before any attempt.
+	Unfit error
+	// Moved, if set, is told each of the item's states. It must not call the dispatcher.
+	Moved func(State)
+}
+
+// Measure returns the Size of an item, by the user's function. If that panics, the item is Unfit.
+func Measure[T any](size func(T) int, item T) (n int, unfit error) {
+	unfit = fault.Contain(func() { n = max(size(item), 0) })
+	return n, unfit
+}
+
+// Supply says whether an Owner can give more items.
+type Supply uint8
+
+// The supplies. Unless it is Flowing, a batch does not wait to fill.
+const (
+	Flowing Supply = iota
+	AtLimit        // none will come until some have gone
+	Ended
+)

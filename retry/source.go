@@ -1,0 +1,152 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/monitor"
+	"github.com/rebound-go/rebound/retry/internal/series"
+)
+
+// source is one subscription to Each, and the each.Owner of its items. It takes them from
+// a stream, within the limits, and passes their results on.
+type source[T, R any] struct {
+	limits     each.Limits
+	size       func(T) int
+	dispatcher *each.Dispatcher[T, R]
+	scope      *engine.Scope // of the stream
+	err        error         // with which that ended
+
+	results        *engine.Outbox[Result[T, R]]
+	sizes          fifo.Ring[int] // of the results that are not yet delivered
+	pending, bytes int
+	probing        bool // one more item may be taken beyond the limits
+}
+
+func dispatching[T, R any](fn string, src observable.Observable[T], p Policy, opts EachOptions[T], handler each.Handler[T, R]) observable.Observable[Result[T, R]] {
+	in, options := engine.Source[T](src).Must(fn, "src"), opts.inside(fn, p)
+	return observable.Observable[Result[T, R]](engine.New(func(scope *engine.Scope, out engine.Sink[Result[T, R]]) {
+		s := &source[T, R]{limits: options.Limits, size: opts.Size, scope: scope.Decoupled()}
+		watch := monitor.Open(monitor.Of(opts.Monitor), options.Rules.Logger())
+		s.dispatcher = each.NewDispatcher(scope, options, handler, watch, s)
+		s.results = engine.NewOutbox(scope, engine.Sink[Result[T, R]]{Next: out.Next, End: func(err error) {
+			watch.Fail(err)
+			out.End(err)
+		}})
+		s.results.Sent = s.resultSent
+		s.dispatcher.Listen(scope)
+		in.Attach(s.scope, s.accept, s.end)
+	}))
+}
+
+func (o EachOptions[T]) inside(fn string, p Policy) each.Options[T] {
+	opts := each.Options[T]{
+		Limits: each.Limits{Workers: o.Workers, MaxPending: o.MaxPending, MaxBytes: o.MaxBytes, ParkAfter: o.ParkAfter}.Checked(fn),
+		Rules:  p.rules(), Key: o.Key, Context: o.Context, DeadLetter: o.DeadLetter, Stop: o.Stop,
+	}
+	if o.PolicyFor != nil {
+		opts.RulesFor = func(v T) *series.Rules { return o.PolicyFor(v).rules() }
+	}
+	if o.Parking != nil {
+		opts.Park = func(ctx context.Context, v T, p series.Progress) error { return o.Parking.Park(ctx, v, Progress(p)) }
+		opts.Progress = func(v T) series.Progress { return series.Progress(o.Parking.Progress(v)) }
+	}
+	return opts
+}
+
+func (s *source[T, R]) accept(v T) {
+	var terms each.Terms
+	if s.size != nil {
+		terms.Size, terms.Unfit = each.Measure(s.size, v)
+	}
+	s.pending++
+	s.bytes += terms.Size
+	s.probing = false
+	s.regulate()
+	s.dispatcher.Accept(v, terms)
+}
+
+func (s *source[T, R]) end(err error) {
+	s.err = err
+	if series.IsPanic(err) {
+		s.dispatcher.Abort(err)
+	}
+	s.regulate()
+}
+
+func (s *source[T, R]) full() bool {
+	return s.pending >= s.limits.MaxPending || s.bytes >= s.limits.MaxBytes
+}
+
+func (s *source[T, R]) regulate() {
+	s.dispatcher.PollStop()
+	s.scope.SetPaused(s.full() && !s.probing)
+	switch {
+	case s.scope.Stopped():
+		s.dispatcher.SetSupply(each.Ended)
+		if s.pending == 0 {
+			s.results.End(s.outcome())
+		}
+	case s.full():
+		s.dispatcher.SetSupply(each.AtLimit)
+	default:
+		s.dispatcher.SetSupply(each.Flowing)
+	}
+}
+
+// outcome is how the stream ends, once all its items have gone.
+func (s *source[T, R]) outcome() error {
+	dropped := s.dispatcher.Dropped()
+	if dropped == 0 {
+		return s.err
+	}
+	problem := fault.Misuse(fmt.Sprintf("the stop left %d of the items unfinished, and there is no DeadLetter to store them", dropped))
+	return errors.Join(s.err, fmt.Errorf("%w: %w", problem, ErrOpen))
+}
+
+func (s *source[T, R]) Result(v T, size int, value R, attempts int, err error) {
+	if s.size != nil {
+		s.sizes.Push(size)
+	}
+	s.results.Next(Result[T, R]{Input: v, Value: value, Err: err, Attempts: attempts})
+}
+
+func (s *source[T, R]) resultSent() {
+	size := 0
+	if s.size != nil {
+		size = s.sizes.Pop()
+	}
+	s.retire(size)
+}
+
+func (s *source[T, R]) Left(_ T, size int) { s.retire(size) }
+
+func (s *source[T, R]) retire(size int) {
+	s.pending--
+	s.bytes -= size
+	s.regulate()
+}
+
+func (s *source[T, R]) Probe() {
+	if s.full() {
+		s.probing = true
+		s.scope.SetPaused(false)
+	}
+}
+
+func (s *source[T, R]) Stop() { s.scope.Drain() }
+
+func (s *source[T, R]) Abort(err error) {
+	s.scope.Stop()
+	s.results.End(err)
+}
+
+func (s *source[T, R]) Finished(T) {}
+
+func (s *source[T, R]) Settled() {}

@@ -15,18 +15,12 @@ import (
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
-const (
-	// serverPrefix begins the headers that instruct the server.
-	serverPrefix = "Nats-"
-	// originalPrefix is put before a header that would be misread on a stored copy.
-	originalPrefix = "Rebound-Original-"
-)
-
 // DeadLetterTo returns a DeadLetter function that publishes the message on
 // subject, which a stream must store. The copy has the whole payload and the
 // user's headers, and the Rebound- headers that docs/brokers.md lists, or as many as
 // the size limits leave room for. Headers that instruct the server or the client,
-// such as Nats-Msg-Id, are kept under the prefix Rebound-Original-.
+// such as Nats-Msg-Id, and those that the client cannot send, are kept under the
+// prefix Rebound-Original-.
 //
 // The function returns nil only when the stream has confirmed the copy. It waits
 // for a server that is away, and fails on a refusal: no such stream, a full one,
@@ -75,11 +69,11 @@ func originOf(msg jetstream.Msg) (consumer.Origin, error) {
 // letterHeaders yields the headers of msg's dead letter, and then ever smaller sets.
 // The id is among the first to go. The last set is never larger than the message's own.
 func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) iter.Seq[nats.Header] {
-	misread := func(key string) bool {
-		return strings.HasPrefix(key, serverPrefix) || strings.HasPrefix(key, originalPrefix) || key == "Status" && len(msg.Data()) == 0
+	name := func(key string) string {
+		return storedName(key, func(key string) bool { return key == "Status" && len(msg.Data()) == 0 })
 	}
 	return func(yield func(nats.Header) bool) {
-		own := disarmed(msg.Headers(), misread)
+		own := renamed(msg.Headers(), name)
 		maps.DeleteFunc(own, func(key string, _ []string) bool { return consumer.IsDeadLetterHeader(key) })
 		for added := range letter.Shrinking() {
 			header := with(own, added)
@@ -90,34 +84,9 @@ func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) ite
 				return
 			}
 		}
-		for key := range msg.Headers() {
-			if misread(key) {
-				delete(own, originalPrefix+key)
-			}
-		}
+		maps.DeleteFunc(own, func(key string, _ []string) bool { return strings.HasPrefix(key, originalPrefix) })
 		yield(own)
 	}
-}
-
-// disarmed returns a copy of header, with originalPrefix before each key that is unsafe.
-func disarmed(header nats.Header, unsafe func(key string) bool) nats.Header {
-	safe := nats.Header{}
-	for key, values := range header {
-		if unsafe(key) {
-			key = originalPrefix + key
-		}
-		safe[key] = values
-	}
-	return safe
-}
-
-// with returns a copy of header that also has added.
-func with(header nats.Header, added []consumer.Header) nats.Header {
-	header = maps.Clone(header)
-	for _, h := range added {
-		header.Set(h.Key, h.Value)
-	}
-	return header
 }
 
 func isTooLarge(err error) bool {

@@ -26,7 +26,7 @@ type parked struct {
 // the dead letter.
 func unpark(stored jetstream.Msg, delivery *jetstream.MsgMetadata) *parked {
 	read, damage := consumer.ReadParked(stored.Headers().Get)
-	p := &parked{subject: stored.Subject(), header: nats.Header{}, meta: *delivery, progress: read.Progress, damage: damage}
+	p := &parked{subject: stored.Subject(), meta: *delivery, progress: read.Progress, damage: damage}
 	from := read.Origin
 	if from.Address != "" {
 		p.subject = from.Address
@@ -39,13 +39,12 @@ func unpark(stored jetstream.Msg, delivery *jetstream.MsgMetadata) *parked {
 		p.damage = fmt.Errorf("the parked message cannot be read: Rebound-Parked-Origin-Offset is %.40q, which is not a sequence", from.Offset)
 	}
 
-	for key, values := range stored.Headers() {
+	p.header = renamed(stored.Headers(), func(key string) string {
 		if strings.HasPrefix(key, serverPrefix) || consumer.IsParkedHeader(key) && p.damage == nil {
-			continue
+			return ""
 		}
-		key = strings.TrimPrefix(key, originalPrefix)
-		p.header[key] = append(p.header[key], values...)
-	}
+		return ownName(key)
+	})
 	if len(p.header) == 0 {
 		p.header = nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -62,7 +61,8 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 	if err != nil {
 		return err
 	}
-	header := with(disarmed(m.Headers(), isReserved), consumer.Parked{Origin: from, Progress: progress}.Headers())
+	own := renamed(m.Headers(), func(key string) string { return storedName(key, consumer.IsParkedHeader) })
+	header := with(own, consumer.Parked{Origin: from, Progress: progress}.Headers())
 	// The subject is the same if a crash has the same delivery parked again, so the
 	// second copy replaces the first, or is dropped as a duplicate of it.
 	d := m.delivery
@@ -75,9 +75,4 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 		lot.timedOut.Store(new(time.Now()))
 	}
 	return err
-}
-
-// isReserved reports whether a user's header would be misread on a parked message.
-func isReserved(key string) bool {
-	return strings.HasPrefix(key, serverPrefix) || strings.HasPrefix(key, originalPrefix) || consumer.IsParkedHeader(key)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -21,7 +20,7 @@ var ErrDuplicate = errors.New("the stream dropped it as a duplicate, since it ha
 // DeadLetter is a dead letter that has been read.
 type DeadLetter struct {
 	consumer.DeadLetter
-	// Message is the message as [Replay] publishes it: on its first subject, with its
+	// Message is the message that [Replay] publishes: on its first subject, with its
 	// own headers and Nats-Msg-Id. Its other Nats- headers are left out, because they
 	// were instructions for its first publish.
 	Message *nats.Msg
@@ -32,15 +31,14 @@ type DeadLetter struct {
 // format. Even then, the result has all that could be read.
 func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 	facts, err := consumer.ReadDeadLetter(letter.Headers().Get)
-	msg := &nats.Msg{Subject: facts.Origin.Address, Header: nats.Header{}, Data: letter.Data()}
-	for key, values := range letter.Headers() {
-		switch own := strings.TrimPrefix(key, originalPrefix); {
-		case key == originalPrefix+jetstream.MsgIDHeader || key == originalPrefix+"Status" || strings.HasPrefix(own, originalPrefix):
-			msg.Header[own] = slices.Clone(values)
-		case !strings.HasPrefix(own, serverPrefix) && !consumer.IsDeadLetterHeader(key):
-			msg.Header[key] = slices.Clone(values)
+	header := renamed(letter.Headers(), func(key string) string {
+		own := ownName(key)
+		if consumer.IsDeadLetterHeader(key) || strings.HasPrefix(own, serverPrefix) && key != originalPrefix+jetstream.MsgIDHeader {
+			return ""
 		}
-	}
+		return own
+	})
+	msg := &nats.Msg{Subject: facts.Origin.Address, Header: header, Data: letter.Data()}
 	if err != nil {
 		err = fmt.Errorf("natsretry: %w", err)
 	}
@@ -48,7 +46,8 @@ func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 }
 
 // Replay publishes a dead letter's message on the subject that it came from, and
-// then acknowledges the letter. Every consumer of that subject sees it again.
+// then acknowledges the letter. Every consumer of that subject sees it again. A header
+// whose name the client cannot send keeps the name that it has in the letter.
 //
 // If Replay fails, the letter stays unacknowledged. It fails as [ReadDeadLetter] does,
 // with [ErrDuplicate], and if no stream would keep the message. It waits for a server
@@ -66,6 +65,7 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 	case strings.HasPrefix(subject, "$JS.") || strings.HasPrefix(subject, "$SYS.") || strings.HasPrefix(subject, apiPrefix(js)):
 		return fmt.Errorf("natsretry: the dead letter's origin %.100q is one of the server's own subjects", subject)
 	}
+	read.Message.Header = renamed(read.Message.Header, sendableName)
 	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message)
 	if err == nil && ack.Duplicate {
 		err = ErrDuplicate

@@ -24,7 +24,8 @@ import (
 //
 // The function returns nil only when the stream has confirmed the copy. It waits
 // for a server that is away, and fails on a refusal: no such stream, a full one,
-// one that would drop the copy, or a missing permission.
+// one that would drop the copy or give it back to the same consumer, or a missing
+// permission.
 func DeadLetterTo(js jetstream.JetStream, subject string) func(context.Context, jetstream.Msg, error) error {
 	check(js != nil, "DeadLetterTo", "js is nil")
 	check(subject != "", "DeadLetterTo", "subject is empty")
@@ -45,12 +46,27 @@ func storeDeadLetter(ctx context.Context, to *target, msg jetstream.Msg, failure
 	// With this id the stream drops a second copy. The time tells apart two streams of one name.
 	id := fmt.Sprint(to.subject, " ", from.Partition, " ", from.Group, " ", from.Offset, " ", from.Time.UnixNano())
 	for header := range letterHeaders(msg, consumer.NewDeadLetter(ctx, from, failure), id) {
-		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()})
+		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()}, readBack(msg, to.subject))
 		if !isTooLarge(err) {
 			break
 		}
 	}
 	return err
+}
+
+// readBack vetoes a letter on subject that the consumer of msg would receive.
+func readBack(msg jetstream.Msg, subject string) veto {
+	return func(stream *jetstream.StreamConfig) error {
+		m := received(msg)
+		if m == nil {
+			return nil
+		}
+		owner := m.link.owner().info.Load()
+		if stored, known := transformed(stream.SubjectTransform, subject); known && stream.Name == owner.Stream && reads(&owner.Config, stored) {
+			return fmt.Errorf("consumer %s would read the letter, which would go round for ever; use a subject outside its filter", owner.Name)
+		}
+		return nil
+	}
 }
 
 func originOf(msg jetstream.Msg) (consumer.Origin, error) {

@@ -186,3 +186,52 @@ func TestDeadLetterWaitsForAQuorum(t *testing.T) {
 	brokertest.Await(t, "the dead letter", func() bool { return len(stored) > 0 })
 	assert.NoError(t, <-stored)
 }
+
+func TestDeadLetterThatItsOwnConsumerWouldReadIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		filter    string
+		transform *jetstream.SubjectTransformConfig
+		refused   bool
+	}{
+		"with no filter":      {refused: true},
+		"with a wildcard":     {filter: "*", refused: true},
+		"through a transform": {filter: "in", transform: &jetstream.SubjectTransformConfig{Source: "failed", Destination: "in"}, refused: true},
+		"outside the filter":  {filter: "in"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jetstream.ConsumerConfig{FilterSubject: c.filter})
+			_, err := r.js.UpdateStream(t.Context(), jetstream.StreamConfig{Name: "IN", Subjects: []string{"in", "failed"}, SubjectTransform: c.transform})
+			require.NoError(t, err)
+			r.publish(1)
+			opts := parkingIn(r.js)
+			opts.DeadLetter = natsretry.DeadLetterTo(r.js, "failed")
+			_, err = natsretry.Consume(r.consumer, quickly.WithMaxRetries(1), opts, failing).First(t.Context())
+			if c.refused {
+				require.ErrorContains(t, err, "go round")
+				assert.Equal(t, []int{1, 1}, []int{r.count("IN"), r.count("PARKED")})
+			} else {
+				require.NoError(t, err)
+				assert.Equal(t, 2, r.count("IN"))
+			}
+		})
+	}
+}
+
+func TestDeadLetterThatATransformHidesFromEveryConsumerIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{AckWait: time.Hour})
+	interest := r.createStream(jetstream.StreamConfig{
+		Name: "INTEREST", Subjects: []string{"lost.>"}, Retention: jetstream.InterestPolicy,
+		SubjectTransform: &jetstream.SubjectTransformConfig{Source: "lost.>", Destination: "kept.>"},
+	})
+	r.publish(1)
+	for _, filter := range []string{"lost.a.b", "kept.a.b"} {
+		require.ErrorContains(t, r.giveUp(1, "lost.a.b"), "Interest retention")
+		_, err := interest.CreateConsumer(t.Context(), jetstream.ConsumerConfig{FilterSubject: filter, InactiveThreshold: time.Hour})
+		require.NoError(t, err)
+	}
+	require.NoError(t, r.giveUp(1, "lost.a.b"))
+	assert.Len(t, r.stored("INTEREST"), 1)
+}

@@ -35,6 +35,14 @@ type link struct {
 
 func (l *link) config() *jetstream.ConsumerConfig { return &l.info.Load().Config }
 
+// owner returns the link to the consumer that the messages first came from.
+func (l *link) owner() *link {
+	if l.readsLot {
+		return l.lot.owner
+	}
+	return l
+}
+
 // ackWait is the shortest time after which the server may deliver a message again.
 func (l *link) ackWait() time.Duration {
 	config := l.config()

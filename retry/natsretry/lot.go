@@ -19,6 +19,7 @@ import (
 // it. The names here are part of the stored format, which docs/jetstream.md describes.
 type lot struct {
 	*parking
+	owner  *link
 	prefix string // of its subjects
 	name   string // of the consumer that reads what is due
 	closed atomic.Bool

@@ -45,6 +45,7 @@ func (q *queue) openLot(ctx context.Context, p *parking) error {
 	if err != nil {
 		return err
 	}
+	lot.owner = q.fresh
 	due, err := lot.open(ctx, q.fresh)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -50,8 +49,8 @@ func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 // whose name the client cannot send keeps the name that it has in the letter.
 //
 // If Replay fails, the letter stays unacknowledged. It fails as [ReadDeadLetter] does,
-// with [ErrDuplicate], and if no stream would keep the message. It waits for a server
-// that is away until ctx ends.
+// with [ErrDuplicate], if no stream would keep the message, and if a subject transform
+// would send it elsewhere. It waits for a server that is away until ctx ends.
 func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) error {
 	read, err := ReadDeadLetter(letter)
 	if err != nil {
@@ -60,13 +59,13 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 	subject := read.Message.Subject
 	// The origin is text from a header, and must not become a command.
 	switch {
-	case strings.ContainsFunc(subject, unicode.IsSpace):
+	case strings.ContainsAny(subject, " \t\r\n\f"):
 		return fmt.Errorf("natsretry: the dead letter's origin %.100q is not a subject", subject)
 	case strings.HasPrefix(subject, "$JS.") || strings.HasPrefix(subject, "$SYS.") || strings.HasPrefix(subject, apiPrefix(js)):
 		return fmt.Errorf("natsretry: the dead letter's origin %.100q is one of the server's own subjects", subject)
 	}
 	read.Message.Header = renamed(read.Message.Header, sendableName)
-	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message)
+	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message, astray(ctx, js, read.Origin))
 	if err == nil && ack.Duplicate {
 		err = ErrDuplicate
 	}
@@ -74,4 +73,22 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 		return explain("replaying a dead letter on "+subject, err)
 	}
 	return explain("acknowledging a dead letter that has been replayed", letter.DoubleAck(ctx))
+}
+
+// astray vetoes a replay that would not arrive where the message came from. A consumer
+// sees only the subject that a transform has made, and not the one that was published.
+func astray(ctx context.Context, js jetstream.JetStream, from consumer.Origin) veto {
+	return func(stream *jetstream.StreamConfig) error {
+		if !keeps(stream.SubjectTransform, from.Address) {
+			return fmt.Errorf("the SubjectTransform of stream %s would change that subject", stream.Name)
+		}
+		if stream.Name == from.Partition {
+			return nil
+		}
+		origin, err := within(ctx, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, from.Partition) })
+		if err == nil && renamesAway(&origin.CachedInfo().Config, stream.Name, from.Address) {
+			return fmt.Errorf("stream %s stores that subject, which the message got from a transform of stream %s", stream.Name, from.Partition)
+		}
+		return nil
+	}
 }

@@ -124,3 +124,55 @@ func TestFailedReplayLeavesTheLetter(t *testing.T) {
 		})
 	}
 }
+
+func TestReplayReachesItsConsumerOrLeavesTheLetter(t *testing.T) {
+	t.Parallel()
+	type (
+		stream    = jetstream.StreamConfig
+		transform = jetstream.SubjectTransformConfig
+	)
+	sourcing := func(transforms ...transform) stream {
+		return stream{Sources: []*jetstream.StreamSource{{Name: "UP", SubjectTransforms: transforms}}}
+	}
+	for name, c := range map[string]struct {
+		origin           stream
+		subject, refusal string
+	}{
+		"transformed again":     {stream{Subjects: []string{"a.>"}, SubjectTransform: &transform{Source: "a.>", Destination: "a.v2.>"}}, "a.x", "SubjectTransform"},
+		"through a function":    {stream{Subjects: []string{"a.>"}, SubjectTransform: &transform{Source: "a.*.*", Destination: "a.$2.$1"}}, "a.x.y", "SubjectTransform"},
+		"into another stream":   {stream{Subjects: []string{"a.>"}, SubjectTransform: &transform{Destination: "up.>"}}, "a.x", "stream UP stores"},
+		"sourced and renamed":   {sourcing(transform{Source: "up.x", Destination: "up.y"}), "up.x", "stream UP stores"},
+		"transformed only once": {stream{Subjects: []string{"a.>"}, SubjectTransform: &transform{Source: "a.*", Destination: "a.v2.$1"}}, "a.x", ""},
+		"transformed to itself": {stream{Subjects: []string{"a.>"}, SubjectTransform: &transform{Source: "a.*", Destination: "a.all"}}, "a.x", ""},
+		"sourced":               {sourcing(), "up.x", ""},
+		"sourced with a filter": {sourcing(transform{Source: "up.x"}), "up.x", ""},
+		"mirrored":              {stream{Mirror: &jetstream.StreamSource{Name: "UP"}}, "up.x", ""},
+		"with a no-break space": {stream{Subjects: []string{"a.>"}}, "a.x\u00a0y", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jetstream.ConsumerConfig{})
+			r.createStream(stream{Name: "UP", Subjects: []string{"up.>"}})
+			c.origin.Name = "ORIGIN"
+			var err error
+			r.consumer, err = r.createStream(c.origin).CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "c"})
+			require.NoError(t, err)
+			r.send(&nats.Msg{Subject: c.subject, Data: []byte("x")})
+			require.NoError(t, r.giveUp(1, "dead"))
+			letters, reader := r.letters(1)
+			before := r.count("UP") + r.count("ORIGIN")
+
+			err = natsretry.Replay(t.Context(), r.js, letters[0])
+			if c.refusal != "" {
+				require.ErrorContains(t, err, c.refusal)
+				assert.Equal(t, 1, unacknowledged(t, reader))
+				assert.Equal(t, before, r.count("UP")+r.count("ORIGIN"))
+				return
+			}
+			require.NoError(t, err)
+			r.awaitCount("ORIGIN", 2)
+			stored := r.stored("ORIGIN")
+			assert.Equal(t, stored[0].Subject, stored[1].Subject)
+		})
+	}
+}

@@ -1,11 +1,8 @@
 package natsretry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -34,11 +31,14 @@ type target struct {
 	expires time.Time
 }
 
-// store publishes msg, unless the stream is known to drop it. A user who may publish
-// and not look up streams has only the confirmation to go by.
-func (t *target) store(ctx context.Context, msg *nats.Msg) (*jetstream.PubAck, error) {
+// veto returns why the stream that stores a target's subject is the wrong place for a message.
+type veto func(*jetstream.StreamConfig) error
+
+// store publishes msg, unless the stream is known to drop it, or is vetoed. A user who
+// may publish and not look up streams has only the confirmation to go by.
+func (t *target) store(ctx context.Context, msg *nats.Msg, misplaced veto) (*jetstream.PubAck, error) {
 	stream, known := t.lookUp(ctx)
-	if err := t.objection(ctx, stream, msg); err != nil {
+	if err := t.objection(ctx, stream, msg, misplaced); err != nil {
 		return nil, err
 	}
 	ack, err := publish(ctx, t.js, msg, t.subject)
@@ -50,7 +50,7 @@ func (t *target) store(ctx context.Context, msg *nats.Msg) (*jetstream.PubAck, e
 	if !known && ctx.Err() == nil {
 		t.remember(nil, unknownTime)
 	}
-	return ack, t.objection(ctx, stream, msg)
+	return ack, t.objection(ctx, stream, msg, misplaced)
 }
 
 func (t *target) lookUp(ctx context.Context) (_ jetstream.Stream, known bool) {
@@ -82,11 +82,12 @@ func (t *target) remember(stream jetstream.Stream, d time.Duration) {
 	t.stream, t.expires = stream, time.Now().Add(d)
 }
 
-func (t *target) objection(ctx context.Context, stream jetstream.Stream, msg *nats.Msg) error {
+func (t *target) objection(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, misplaced veto) error {
 	if stream == nil {
 		return nil
 	}
-	switch config := &stream.CachedInfo().Config; {
+	config := &stream.CachedInfo().Config
+	switch {
 	case config.NoAck:
 		return fmt.Errorf("stream %s has NoAck, so it confirms nothing", config.Name)
 	case config.MaxBytes > 0 && int64(msg.Size()+recordOverhead) > config.MaxBytes:
@@ -94,32 +95,21 @@ func (t *target) objection(ctx context.Context, stream jetstream.Stream, msg *na
 	case config.Retention == jetstream.InterestPolicy && t.isUnread(ctx, stream):
 		return fmt.Errorf("stream %s would drop the message: it has Interest retention, and no consumer of that subject", config.Name)
 	}
-	return nil
+	return misplaced(config)
 }
 
 // isUnread reports whether the stream is known to have no consumer of the subject.
 func (t *target) isUnread(ctx context.Context, stream jetstream.Stream) bool {
-	if info := stream.CachedInfo(); info.State.Consumers == 0 || info.Config.SubjectTransform != nil {
+	info := stream.CachedInfo()
+	subject, known := transformed(info.Config.SubjectTransform, t.subject)
+	if info.State.Consumers == 0 || !known {
 		return info.State.Consumers == 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumers, read := stream.ListConsumers(ctx), false
 	for info := range consumers.Info() {
-		filters := info.Config.FilterSubjects
-		if len(filters) == 0 {
-			filters = []string{cmp.Or(info.Config.FilterSubject, ">")}
-		}
-		read = read || slices.ContainsFunc(filters, func(filter string) bool { return matches(filter, t.subject) })
+		read = read || reads(&info.Config, subject)
 	}
 	return !read && consumers.Err() == nil
-}
-
-// matches reports whether a filter, with its wildcards, takes in subject.
-func matches(filter, subject string) bool {
-	wanted, tokens := strings.Split(filter, "."), strings.Split(subject, ".")
-	if last := len(wanted) - 1; wanted[last] == ">" && len(tokens) > last {
-		wanted, tokens = wanted[:last], tokens[:last]
-	}
-	return slices.EqualFunc(wanted, tokens, func(want, token string) bool { return want == "*" || want == token })
 }

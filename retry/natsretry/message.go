@@ -24,6 +24,7 @@ func newMessage(msg jetstream.Msg, l *link, delivery *jetstream.MsgMetadata) *me
 	m := &message{Msg: msg, link: l, delivery: delivery}
 	if l.readsLot {
 		m.parked = unpark(msg, delivery)
+		m.parked.progress = l.lot.clock.toLocal(m.parked.progress)
 	}
 	return m
 }

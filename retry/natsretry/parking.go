@@ -13,8 +13,12 @@ import (
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
-// parkTime is how long Park waits for a server that is away. It outlasts an election.
-const parkTime = 10 * time.Second
+const (
+	// parkTime is how long Park waits for a server that is away. It outlasts an election.
+	parkTime = 10 * time.Second
+	// scheduleLayout is how the server is told when to release a message.
+	scheduleLayout = "@at " + time.RFC3339Nano
+)
 
 // ParkIn returns a Parking that keeps waiting messages in the named stream, as
 // message schedules, which need nats-server 2.12 or later. Several consumers may
@@ -61,18 +65,37 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 	if err != nil {
 		return err
 	}
+	progress = lot.clock.toServer(progress)
 	own := renamed(m.Headers(), func(key string) string { return storedName(key, consumer.IsParkedHeader) })
 	header := with(own, consumer.Parked{Origin: from, Progress: progress}.Headers())
-	// The subject is the same if a crash has the same delivery parked again, so the
-	// second copy replaces the first, or is dropped as a duplicate of it.
+	// The id is the same if a crash has the same delivery parked again, so the stream
+	// drops the second copy.
 	d := m.delivery
-	subject := fmt.Sprintf("%swait.%s.%d-%d-%d", lot.prefix, d.Stream, d.Sequence.Stream, d.Timestamp.UnixNano(), progress.Attempts)
-	header.Set(jetstream.MsgIDHeader, fmt.Sprint(subject, " ", m.link.info.Load().Created.UnixNano()))
-	header.Set(jetstream.ScheduleHeader, "@at "+progress.Due.UTC().Format(time.RFC3339Nano))
+	id := fmt.Sprintf("%s.%d-%d-%d", d.Stream, d.Sequence.Stream, d.Timestamp.UnixNano(), progress.Attempts)
+	header.Set(jetstream.MsgIDHeader, fmt.Sprint(lot.prefix, "wait.", id, " ", m.link.info.Load().Created.UnixNano()))
+	header.Set(jetstream.ScheduleHeader, progress.Due.UTC().Format(scheduleLayout))
 	header.Set(jetstream.ScheduleTargetHeader, lot.dueSubject())
-	_, err = publish(ctx, lot.js, &nats.Msg{Subject: subject, Header: header, Data: m.Data()}, lot.prefix)
+	err = lot.store(ctx, &nats.Msg{Subject: lot.waitSubject(progress.Due, id), Header: header, Data: m.Data()})
 	if isSilence(err) && !errors.Is(ctx.Err(), context.Canceled) {
 		lot.timedOut.Store(new(time.Now()))
+	}
+	return err
+}
+
+// store returns once the lot's own stream has confirmed msg. One in another domain may
+// take the subject too, and answer first.
+func (l *lot) store(ctx context.Context, msg *nats.Msg) error {
+	var stranger error
+	err := retry.Run(ctx, patience, func(ctx context.Context) error {
+		ack, err := publish(ctx, l.js, msg, l.prefix)
+		if err != nil || ack.Stream == l.stream && ack.Domain == l.domain {
+			return retry.Permanent(err)
+		}
+		stranger = fmt.Errorf("stream %s in domain %q answers in its place, and must not take its subjects", ack.Stream, ack.Domain)
+		return stranger
+	})
+	if err != nil && stranger != nil && !errors.Is(err, stranger) {
+		return fmt.Errorf("%w: %w", stranger, err)
 	}
 	return err
 }

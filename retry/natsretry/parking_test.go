@@ -264,10 +264,8 @@ func TestMessageThatIsTooLargeToParkWaitsInTheProcess(t *testing.T) {
 	assert.Equal(t, 1, log.count("maximum payload exceeded"))
 }
 
-func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
-	t.Parallel()
-	var denied atomic.Int32
-	r, admin := rigAllowed(t, jetstream.ConsumerConfig{}, &server.Permissions{
+func documentedPermissions() *server.Permissions {
+	return &server.Permissions{
 		Subscribe: &server.SubjectPermission{Allow: []string{"_INBOX.>"}},
 		Publish: &server.SubjectPermission{Allow: []string{
 			"$JS.API.CONSUMER.INFO.IN.c", "$JS.API.CONSUMER.MSG.NEXT.IN.c", "$JS.ACK.>",
@@ -275,7 +273,13 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 			"rebound.parked.PARKED.>", "$JS.API.STREAM.INFO.PARKED", "$JS.API.CONSUMER.INFO.PARKED.*", "$JS.API.CONSUMER.MSG.NEXT.PARKED.*",
 			"$JS.API.STREAM.CREATE.PARKED", "$JS.API.CONSUMER.CREATE.PARKED.>",
 		}},
-	})
+	}
+}
+
+func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
+	t.Parallel()
+	var denied atomic.Int32
+	r, admin := rigAllowed(t, jetstream.ConsumerConfig{}, documentedPermissions())
 	r.js.Conn().SetErrorHandler(func(*nats.Conn, *nats.Subscription, error) { denied.Add(1) })
 	r.start(quickly.WithMaxRetries(1), parkingIn(r.js), failing)
 	r.js = admin
@@ -289,6 +293,77 @@ func TestMissingPermissionToSetUpParkingEndsTheStream(t *testing.T) {
 	slow(t)
 	r := rigDenied(t, jetstream.ConsumerConfig{}, "$JS.API.STREAM.CREATE.>")
 	assert.ErrorContains(t, r.endOf(r.start(quickly, parkingIn(r.js), r.handle)), "STREAM.CREATE.PARKED")
+}
+
+func TestAccountThatRequiresMaxBytesCannotPark(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, &server.Options{})
+	r := rigOn(t, connect(t, s.ClientURL()), 1, jetstream.ConsumerConfig{})
+	require.NoError(t, s.GlobalAccount().UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{
+		"": {MaxMemory: -1, MaxStore: -1, MaxStreams: -1, MaxConsumers: -1, MaxBytesRequired: true},
+	}))
+	const want = "parking is impossible on an account that requires max_bytes"
+	assert.ErrorContains(t, r.endOf(r.start(quickly, parkingIn(r.js), r.handle)), want)
+	config := parkingStream()
+	config.MaxBytes = 1 << 20
+	r.createStream(config)
+	assert.ErrorContains(t, r.endOf(r.start(quickly, parkingIn(r.js), r.handle)), want)
+}
+
+func TestParkingStreamWithFewerReplicasThanTheConsumerIsRefused(t *testing.T) {
+	slow(t)
+	r := rigOn(t, connect(t, startCluster(t).urls), 3, jetstream.ConsumerConfig{})
+	r.createStream(parkingStream())
+	assert.ErrorContains(t, r.endOf(r.start(quickly, parkingIn(r.js), r.handle)), "its Replicas is 1, and the consumer has 3")
+}
+
+// skewed is a server whose clock is ahead of the member's.
+type skewed struct {
+	jetstream.JetStream
+	ahead time.Duration
+}
+
+func (s skewed) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := s.JetStream.Stream(ctx, name)
+	if err == nil {
+		info := stream.CachedInfo()
+		info.TimeStamp = info.TimeStamp.Add(s.ahead)
+	}
+	return stream, err
+}
+
+func TestParkedTimesAreOnTheServersClock(t *testing.T) {
+	t.Parallel()
+	for _, ahead := range []time.Duration{-30 * time.Minute, 30 * time.Minute} {
+		t.Run(ahead.String(), func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jetstream.ConsumerConfig{})
+			r.createStream(parkingStream())
+			r.publish(1)
+			opts, since := parkingIn(skewed{r.js, ahead}), make(chan time.Time, 1)
+			r.start(hourly, opts, func(ctx context.Context, m jetstream.Msg) (int, error) {
+				if retry.AttemptFrom(ctx).Number == 1 {
+					return 0, errFlaky
+				}
+				since <- opts.Parking.Progress(m).Since
+				return 0, nil
+			})
+			r.awaitCount("PARKED", 1)
+			stored, serverNow := r.stored("PARKED")[0], time.Now().Add(ahead)
+			due, err := time.Parse("@at "+time.RFC3339, stored.Header.Get("Nats-Schedule"))
+			require.NoError(t, err)
+			require.WithinDuration(t, serverNow.Add(time.Hour), due, 5*time.Minute)
+
+			// The server releases it, on its own clock.
+			for _, key := range []string{"Nats-Schedule", "Nats-Schedule-Target", "Nats-Msg-Id", "Nats-Rollup"} {
+				stored.Header.Del(key)
+			}
+			stored.Header.Set("Rebound-Parked-Due", serverNow.Format(time.RFC3339Nano))
+			r.send(&nats.Msg{Subject: dueSubject, Header: stored.Header})
+			brokertest.Await(t, "the retry", func() bool { return len(since) > 0 })
+			assert.WithinDuration(t, time.Now(), <-since, 5*time.Minute)
+		})
+	}
 }
 
 const manyParked = 100_000

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +20,7 @@ const watchInterval = 2 * time.Second
 // queue is one subscription's link to JetStream.
 type queue struct {
 	fresh *link
-	due   *link // for parked messages; nil without ParkIn
+	due   []*link // for parked messages, as lot.open gives them; nil without ParkIn
 
 	puller *puller // of fresh messages
 	ending atomic.Bool
@@ -28,7 +29,6 @@ type queue struct {
 func source(c jetstream.Consumer, opts retry.EachOptions[jetstream.Msg]) consumer.Source[jetstream.Msg] {
 	return consumer.FromQueue(func(ctx context.Context) (consumer.Queue[jetstream.Msg], error) {
 		q := &queue{fresh: &link{consumer: c, hasDeadLetter: opts.DeadLetter != nil}}
-		q.puller = newPuller(q.fresh)
 		err := q.fresh.inspect(ctx)
 		if p, ok := opts.Parking.(*parking); ok && err == nil {
 			err = q.openLot(ctx, p)
@@ -36,23 +36,29 @@ func source(c jetstream.Consumer, opts retry.EachOptions[jetstream.Msg]) consume
 		if err != nil {
 			return consumer.Queue[jetstream.Msg]{}, err
 		}
+		q.puller = newPuller(q.fresh)
 		return q.adapter(), nil
 	})
 }
 
 func (q *queue) openLot(ctx context.Context, p *parking) error {
-	lot, err := newLot(p, q.fresh.info.Load())
+	lot, err := newLot(p, q.fresh)
 	if err != nil {
 		return err
 	}
-	lot.owner = q.fresh
-	due, err := lot.open(ctx, q.fresh)
+	readers, err := lot.open(ctx)
 	if err != nil {
 		return err
 	}
 	q.fresh.lot = lot
-	q.due = &link{consumer: due, hasDeadLetter: q.fresh.hasDeadLetter, lot: lot, readsLot: true}
-	return q.due.inspect(ctx)
+	for _, reader := range readers {
+		due := &link{consumer: reader, hasDeadLetter: q.fresh.hasDeadLetter, lot: lot, readsLot: true}
+		if err := due.inspect(ctx); err != nil {
+			return err
+		}
+		q.due = append(q.due, due)
+	}
+	return nil
 }
 
 func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
@@ -65,19 +71,43 @@ func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
 		Ack:        acknowledge,
 		HandBack:   q.handBack,
 		KeepAlive:  q.keepAlive,
-		Lease:      q.fresh.ackWait,
+		Lease:      q.lease,
 		Deliveries: q.deliveries,
 		Watch:      q.watch,
 	}
 	if q.due != nil {
-		adapter.ReceiveParked = newPuller(q.due).receive
-		adapter.Lease = func() time.Duration { return min(q.fresh.ackWait(), q.due.ackWait()) }
+		adapter.ReceiveParked = inTurn(q.due)
 		adapter.Close = func(context.Context) error {
-			q.due.lot.closed.Store(true)
+			q.fresh.lot.closed.Store(true)
 			return nil
 		}
 	}
 	return adapter
+}
+
+// inTurn receives from each link in turn. It passes over all but the first when they had
+// no messages at the last look.
+func inTurn(links []*link) func(context.Context, consumer.Room, func(jetstream.Msg)) error {
+	var pullers []*puller
+	for _, l := range links {
+		pullers = append(pullers, newPuller(l))
+	}
+	turn := 0
+	return func(ctx context.Context, room consumer.Room, deliver func(jetstream.Msg)) error {
+		turn = (turn + 1) % len(pullers)
+		if info := pullers[turn].info.Load(); info.NumPending == 0 && info.NumAckPending == 0 {
+			turn = 0
+		}
+		return pullers[turn].receive(ctx, room, deliver)
+	}
+}
+
+func (q *queue) lease() time.Duration {
+	shortest := q.fresh.ackWait()
+	for _, due := range q.due {
+		shortest = min(shortest, due.ackWait())
+	}
+	return shortest
 }
 
 // deliveries guards a parked message by the limit of the consumer that it came from,
@@ -128,14 +158,30 @@ func tellEach(held []jetstream.Msg, send func(jetstream.Msg) error) error {
 // only a waiting pull that its consumer was deleted, so watch has to ask.
 func (q *queue) watch(ctx context.Context) error {
 	defer q.ending.Store(true)
+	if lot := q.fresh.lot; lot != nil {
+		var sweeping sync.WaitGroup
+		defer sweeping.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		sweeping.Go(func() { lot.sweep(ctx) })
+	}
 	for pause(ctx, watchInterval) {
-		err := q.fresh.inspect(ctx)
-		if err == nil && q.due != nil {
-			err = cmp.Or(explain("parking in "+q.due.lot.stream, q.due.inspect(ctx)), q.due.lot.inspect(ctx))
-		}
-		if err != nil {
+		if err := q.inspect(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (q *queue) inspect(ctx context.Context) error {
+	lot := q.fresh.lot
+	if err := q.fresh.inspect(ctx); err != nil || lot == nil {
+		return err
+	}
+	for _, due := range q.due {
+		if err := due.inspect(ctx); err != nil {
+			return explain("parking in "+lot.stream, err)
+		}
+	}
+	return lot.inspect(ctx)
 }

@@ -24,6 +24,8 @@ const (
 	codeClusterUnavailable = 10008
 	codeMessageTooLarge    = 10054
 	codeHeadersTooLarge    = 10097
+	codeFilterTaken        = 10100
+	codeMaxBytesRequired   = 10113
 	codeStreamOffline      = 10118
 	codeIDInProcess        = 10158
 	codeTooManyRequests    = 10167

@@ -51,6 +51,7 @@ type puller struct {
 	budget  int           // the bytes that come in good time
 	count   uint64        // the last message's deliveries
 	highest uint64        // the stream sequence of the last first delivery
+	gaps    gaps
 
 	discarded   error // why a message seems to have been discarded by the client
 	singlyUntil time.Time
@@ -58,8 +59,9 @@ type puller struct {
 	delivered   uint64 // by the consumer, at the last silent pull
 }
 
+// newPuller needs a link that has the consumer's info.
 func newPuller(l *link) *puller {
-	return &puller{link: l, wait: minPull, size: 1, budget: firstBatchBytes}
+	return &puller{link: l, wait: minPull, size: 1, budget: firstBatchBytes, gaps: gapsAfter(l.info.Load().Delivered)}
 }
 
 // pull makes one request. It returns errCutShort if that ended early for no known reason.
@@ -134,9 +136,11 @@ func (p *puller) read(ctx context.Context, batch jetstream.MessageBatch, deliver
 		got, bytes, largest = got+1, bytes+size, max(largest, size)
 		p.backlog, p.count = int(meta.NumPending), meta.NumDelivered
 		if p.isOurs(ctx, meta) {
+			p.gaps.note(meta)
 			deliver(newMessage(msg, p.link, meta))
 		}
 	}
+	p.gaps.report(ctx, p.info.Load())
 	if got > 0 {
 		p.size = max(largest, p.size-p.size/8)
 	}

@@ -53,3 +53,18 @@ func TestOnlyTheBadRowsOfABatchAreDeadLettered(t *testing.T) {
 		})
 	}
 }
+
+func TestIndexNamesTheRowThatIsThereOnceTheBatchIsSorted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, jetstream.ConsumerConfig{})
+	r.publish(10)
+	results := natsretry.ConsumeBatch(r.consumer, retry.Policy{}, options{DeadLetter: natsretry.DeadLetterTo(r.js, "dead")}, 10, time.Hour, func(_ context.Context, batch []jetstream.Msg) error {
+		slices.Reverse(batch)
+		bad := slices.IndexFunc(batch, func(m jetstream.Msg) bool { return number(m) == 3 })
+		clear(batch[bad].Data())
+		return retry.BatchError{bad: retry.Permanent(errFlaky)}
+	})
+	_, err := operators.Take(results, 10).ToSlice(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []int{3}, r.deadNumbers())
+}

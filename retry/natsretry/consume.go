@@ -43,11 +43,18 @@ func ConsumeBatch(c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[j
 	check(c != nil, "ConsumeBatch", "c is nil")
 	check(handle != nil, "ConsumeBatch", "handle is nil")
 	return consumer.ConsumeBatch(source(c, opts), p, opts, size, maxWait, func(ctx context.Context, batch []jetstream.Msg) error {
-		copies := make([]jetstream.Msg, len(batch))
 		for i, msg := range batch {
-			copies[i] = copyOf(msg)
+			batch[i] = copyOf(msg)
 		}
-		return handle(ctx, copies)
+		// The core has to see where the handler has moved each message, to read a BatchError.
+		defer func() {
+			for i, msg := range batch {
+				if m := received(msg); m != nil {
+					batch[i] = m
+				}
+			}
+		}()
+		return handle(ctx, batch)
 	})
 }
 

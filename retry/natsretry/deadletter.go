@@ -15,22 +15,17 @@ import (
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
-const (
-	// serverPrefix begins the headers that instruct the server.
-	serverPrefix = "Nats-"
-	// originalPrefix is put before a header that would be misread on a stored copy.
-	originalPrefix = "Rebound-Original-"
-)
-
 // DeadLetterTo returns a DeadLetter function that publishes the message on
 // subject, which a stream must store. The copy has the whole payload and the
 // user's headers, and the Rebound- headers that docs/brokers.md lists, or as many as
 // the size limits leave room for. Headers that instruct the server or the client,
-// such as Nats-Msg-Id, are kept under the prefix Rebound-Original-.
+// such as Nats-Msg-Id, and those that the client cannot send, are kept under the
+// prefix Rebound-Original-.
 //
 // The function returns nil only when the stream has confirmed the copy. It waits
 // for a server that is away, and fails on a refusal: no such stream, a full one,
-// one that would drop the copy, or a missing permission.
+// one that would drop the copy or give it back to the same consumer, or a missing
+// permission.
 func DeadLetterTo(js jetstream.JetStream, subject string) func(context.Context, jetstream.Msg, error) error {
 	check(js != nil, "DeadLetterTo", "js is nil")
 	check(subject != "", "DeadLetterTo", "subject is empty")
@@ -51,12 +46,27 @@ func storeDeadLetter(ctx context.Context, to *target, msg jetstream.Msg, failure
 	// With this id the stream drops a second copy. The time tells apart two streams of one name.
 	id := fmt.Sprint(to.subject, " ", from.Partition, " ", from.Group, " ", from.Offset, " ", from.Time.UnixNano())
 	for header := range letterHeaders(msg, consumer.NewDeadLetter(ctx, from, failure), id) {
-		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()})
+		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()}, readBack(msg, to.subject))
 		if !isTooLarge(err) {
 			break
 		}
 	}
 	return err
+}
+
+// readBack vetoes a letter on subject that the consumer of msg would receive.
+func readBack(msg jetstream.Msg, subject string) veto {
+	return func(stream *jetstream.StreamConfig) error {
+		m := received(msg)
+		if m == nil {
+			return nil
+		}
+		owner := m.link.owner().info.Load()
+		if stored, known := transformed(stream.SubjectTransform, subject); known && stream.Name == owner.Stream && reads(&owner.Config, stored) {
+			return fmt.Errorf("consumer %s would read the letter, which would go round for ever; use a subject outside its filter", owner.Name)
+		}
+		return nil
+	}
 }
 
 func originOf(msg jetstream.Msg) (consumer.Origin, error) {
@@ -75,11 +85,11 @@ func originOf(msg jetstream.Msg) (consumer.Origin, error) {
 // letterHeaders yields the headers of msg's dead letter, and then ever smaller sets.
 // The id is among the first to go. The last set is never larger than the message's own.
 func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) iter.Seq[nats.Header] {
-	misread := func(key string) bool {
-		return strings.HasPrefix(key, serverPrefix) || strings.HasPrefix(key, originalPrefix) || key == "Status" && len(msg.Data()) == 0
+	name := func(key string) string {
+		return storedName(key, func(key string) bool { return key == "Status" && len(msg.Data()) == 0 })
 	}
 	return func(yield func(nats.Header) bool) {
-		own := disarmed(msg.Headers(), misread)
+		own := renamed(msg.Headers(), name)
 		maps.DeleteFunc(own, func(key string, _ []string) bool { return consumer.IsDeadLetterHeader(key) })
 		for added := range letter.Shrinking() {
 			header := with(own, added)
@@ -90,34 +100,9 @@ func letterHeaders(msg jetstream.Msg, letter consumer.DeadLetter, id string) ite
 				return
 			}
 		}
-		for key := range msg.Headers() {
-			if misread(key) {
-				delete(own, originalPrefix+key)
-			}
-		}
+		maps.DeleteFunc(own, func(key string, _ []string) bool { return strings.HasPrefix(key, originalPrefix) })
 		yield(own)
 	}
-}
-
-// disarmed returns a copy of header, with originalPrefix before each key that is unsafe.
-func disarmed(header nats.Header, unsafe func(key string) bool) nats.Header {
-	safe := nats.Header{}
-	for key, values := range header {
-		if unsafe(key) {
-			key = originalPrefix + key
-		}
-		safe[key] = values
-	}
-	return safe
-}
-
-// with returns a copy of header that also has added.
-func with(header nats.Header, added []consumer.Header) nats.Header {
-	header = maps.Clone(header)
-	for _, h := range added {
-		header.Set(h.Key, h.Value)
-	}
-	return header
 }
 
 func isTooLarge(err error) bool {

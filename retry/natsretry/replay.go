@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,7 +19,7 @@ var ErrDuplicate = errors.New("the stream dropped it as a duplicate, since it ha
 // DeadLetter is a dead letter that has been read.
 type DeadLetter struct {
 	consumer.DeadLetter
-	// Message is the message as [Replay] publishes it: on its first subject, with its
+	// Message is the message that [Replay] publishes: on its first subject, with its
 	// own headers and Nats-Msg-Id. Its other Nats- headers are left out, because they
 	// were instructions for its first publish.
 	Message *nats.Msg
@@ -32,15 +30,14 @@ type DeadLetter struct {
 // format. Even then, the result has all that could be read.
 func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 	facts, err := consumer.ReadDeadLetter(letter.Headers().Get)
-	msg := &nats.Msg{Subject: facts.Origin.Address, Header: nats.Header{}, Data: letter.Data()}
-	for key, values := range letter.Headers() {
-		switch own := strings.TrimPrefix(key, originalPrefix); {
-		case key == originalPrefix+jetstream.MsgIDHeader || key == originalPrefix+"Status" || strings.HasPrefix(own, originalPrefix):
-			msg.Header[own] = slices.Clone(values)
-		case !strings.HasPrefix(own, serverPrefix) && !consumer.IsDeadLetterHeader(key):
-			msg.Header[key] = slices.Clone(values)
+	header := renamed(letter.Headers(), func(key string) string {
+		own := ownName(key)
+		if consumer.IsDeadLetterHeader(key) || strings.HasPrefix(own, serverPrefix) && key != originalPrefix+jetstream.MsgIDHeader {
+			return ""
 		}
-	}
+		return own
+	})
+	msg := &nats.Msg{Subject: facts.Origin.Address, Header: header, Data: letter.Data()}
 	if err != nil {
 		err = fmt.Errorf("natsretry: %w", err)
 	}
@@ -48,11 +45,12 @@ func ReadDeadLetter(letter jetstream.Msg) (DeadLetter, error) {
 }
 
 // Replay publishes a dead letter's message on the subject that it came from, and
-// then acknowledges the letter. Every consumer of that subject sees it again.
+// then acknowledges the letter. Every consumer of that subject sees it again. A header
+// whose name the client cannot send keeps the name that it has in the letter.
 //
 // If Replay fails, the letter stays unacknowledged. It fails as [ReadDeadLetter] does,
-// with [ErrDuplicate], and if no stream would keep the message. It waits for a server
-// that is away until ctx ends.
+// with [ErrDuplicate], if no stream would keep the message, and if a subject transform
+// would send it elsewhere. It waits for a server that is away until ctx ends.
 func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) error {
 	read, err := ReadDeadLetter(letter)
 	if err != nil {
@@ -61,12 +59,13 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 	subject := read.Message.Subject
 	// The origin is text from a header, and must not become a command.
 	switch {
-	case strings.ContainsFunc(subject, unicode.IsSpace):
+	case strings.ContainsAny(subject, " \t\r\n\f"):
 		return fmt.Errorf("natsretry: the dead letter's origin %.100q is not a subject", subject)
 	case strings.HasPrefix(subject, "$JS.") || strings.HasPrefix(subject, "$SYS.") || strings.HasPrefix(subject, apiPrefix(js)):
 		return fmt.Errorf("natsretry: the dead letter's origin %.100q is one of the server's own subjects", subject)
 	}
-	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message)
+	read.Message.Header = renamed(read.Message.Header, sendableName)
+	ack, err := (&target{js: js, subject: subject}).store(ctx, read.Message, astray(ctx, js, read.Origin))
 	if err == nil && ack.Duplicate {
 		err = ErrDuplicate
 	}
@@ -74,4 +73,22 @@ func Replay(ctx context.Context, js jetstream.JetStream, letter jetstream.Msg) e
 		return explain("replaying a dead letter on "+subject, err)
 	}
 	return explain("acknowledging a dead letter that has been replayed", letter.DoubleAck(ctx))
+}
+
+// astray vetoes a replay that would not arrive where the message came from. A consumer
+// sees only the subject that a transform has made, and not the one that was published.
+func astray(ctx context.Context, js jetstream.JetStream, from consumer.Origin) veto {
+	return func(stream *jetstream.StreamConfig) error {
+		if !keeps(stream.SubjectTransform, from.Address) {
+			return fmt.Errorf("the SubjectTransform of stream %s would change that subject", stream.Name)
+		}
+		if stream.Name == from.Partition {
+			return nil
+		}
+		origin, err := within(ctx, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, from.Partition) })
+		if err == nil && renamesAway(&origin.CachedInfo().Config, stream.Name, from.Address) {
+			return fmt.Errorf("stream %s stores that subject, which the message got from a transform of stream %s", stream.Name, from.Partition)
+		}
+		return nil
+	}
 }

@@ -21,7 +21,9 @@ import (
 // The items that a [BatchError] names are retried in later batches. Any other error
 // fails the whole batch, and no item gives up for a batch that it shared: the batch is
 // split in halves, depth first, until the bad items stand alone. Such an item is then
-// retried alone. After an error with an [After] hint, the halves wait for it.
+// retried alone. Each half costs a token of the policy's [Budget]. The halves wait for an
+// [After] hint and, until some part has succeeded, for a backoff if the error is known to
+// mean an outage or if the other half has failed too.
 func EachBatch[T any](src observable.Observable[T], p Policy, opts EachOptions[T], size int, maxWait time.Duration, handle func(context.Context, []T) error) observable.Observable[Result[T, struct{}]] {
 	return dispatching("retry.EachBatch", src, p, opts, each.Batches("retry.EachBatch", size, maxWait, handle))
 }

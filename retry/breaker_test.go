@@ -175,7 +175,7 @@ func TestErrorsThatCannotMeanAnOutage(t *testing.T) {
 				assert.Equal(r, at(0, 0), r.starts, "they need no evidence")
 				assert.False(r, b.IsOpen())
 				require.Error(r, callThrough(r.ctx, b, 1, fail(errFlaky)))
-				assert.True(r, b.IsOpen(), "nor are they successes")
+				assert.Equal(r, name == "panic", b.IsOpen(), "an answer ends the run of failures")
 			})
 		})
 	}
@@ -232,7 +232,8 @@ func TestCallersFailAtOnceWhileOpen(t *testing.T) {
 	everyEntry(t, func(r *rig) {
 		b := tripped(r.ctx, r.T, retry.NewBreaker(retry.BreakerOptions{}))
 		_, err := r.run(retry.Forever().WithBreaker(b), succeed)
-		assert.Equal(r, &retry.Error{Reason: retry.ErrOpen}, err)
+		assert.EqualExportedValues(r, &retry.Error{Reason: retry.ErrOpen}, err)
+		assert.EqualError(r, err, "the breaker is open")
 		assert.Empty(r, r.starts)
 		assert.Zero(r, r.h.Elapsed())
 		assert.Len(r, r.giveUps, 1)
@@ -244,7 +245,8 @@ func TestCallerIsNotRetriedOnceTheBreakerHasOpened(t *testing.T) {
 		b := breakerEvery(time.Hour, retry.BreakerOptions{})
 		time.AfterFunc(s, func() { _ = callThrough(r.ctx, b, 9, fail(errFlaky)) })
 		_, err := r.run(every(2*s, 5).WithBreaker(b), fail(errFlaky))
-		assert.Equal(r, &retry.Error{Attempts: 1, Elapsed: 2 * s, Reason: retry.ErrOpen, Last: errFlaky}, err)
+		assert.EqualExportedValues(r, &retry.Error{Attempts: 1, Elapsed: 2 * s, Reason: retry.ErrOpen, Last: errFlaky}, err)
+		assert.EqualError(r, err, "the breaker is open after 1 attempt: flaky")
 	}, waiterEntries...)
 }
 
@@ -260,6 +262,7 @@ func TestOneOfFiftyProbesAfterACooldown(t *testing.T) {
 		assert.Equal(r, at(10*s), log.times)
 		r.h.Advance(2 * s)
 		assert.Equal(r, []bool{true, false}, changes)
+		r.h.Advance(5 * s) // The others start slowly.
 	})
 }
 
@@ -277,7 +280,7 @@ func TestCallersAndWaitersHaveAProbeEach(t *testing.T) {
 }
 
 func TestProbeThatShowsNothingIsGivenBack(t *testing.T) {
-	for name, f := range map[string]task{"rejected": after(s, fail(errFatal)), "cancelled": hang} {
+	for name, f := range map[string]task{"panicked": after(s, func(context.Context) (int, error) { panic("bug") }), "cancelled": hang} {
 		t.Run(name, func(t *testing.T) {
 			everyEntry(t, func(r *rig) {
 				b := tripped(r.ctx, r.T, breakerEvery(10*s, retry.BreakerOptions{}))
@@ -558,13 +561,13 @@ func TestNoPatienceUnderForeverOrIsOutage(t *testing.T) {
 	}
 }
 
-func TestPoisonStallsItsOnlyKeyForPatience(t *testing.T) {
+func TestPoisonStallsItsOnlyKeyForPatienceUnlessSomethingHasSucceededSinceTheLast(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		log := callLog{h: h}
 		p := every(s, 2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Patience: time.Minute}))
 		opts := options{Key: func(int) string { return "" }}
-		assert.Len(t, givenUp(t, h, retry.Each(observable.Range(0, 10), p, opts, log.handler(func(v int) bool { return v == 2 || v == 6 }))), 2)
-		assert.Equal(t, 2*time.Minute, h.Elapsed())
+		assert.Len(t, givenUp(t, h, retry.Each(observable.Range(0, 10), p, opts, log.handler(func(v int) bool { return v == 2 || v == 3 || v == 6 }))), 3)
+		assert.Equal(t, 32*s+time.Minute+32*s, h.Elapsed())
 	})
 }
 

@@ -42,7 +42,9 @@ func doGuarded[T any](ctx context.Context, s *series.Series, task func(context.C
 	if inside, ok := beginFirstTry(ctx, s.Rules(), &first); ok {
 		defer first.End()
 		if value, failure = series.TryHere(inside, s, task); failure == nil {
-			first.Succeed()
+			if !s.Skipped() {
+				first.Succeed()
+			}
 			return value, nil
 		}
 		first.End()

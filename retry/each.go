@@ -20,7 +20,7 @@ type EachOptions[T any] struct {
 	Workers int
 	// MaxPending limits the items accepted and not yet delivered as a Result. At
 	// the limit the source is paused, except that a [Breaker] takes one more item for
-	// each probe. 0 means 1,024 or Workers, whichever is more.
+	// each probe, up to twice the limits, or 100 items if that is more. 0 means 1,024 or Workers, whichever is more.
 	MaxPending int
 	// Key, if set, has items with one key run one after another, in order: an item
 	// that waits for a retry holds up its own key. The items behind it count toward

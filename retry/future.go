@@ -2,9 +2,6 @@ package retry
 
 import (
 	"context"
-	"errors"
-	"log/slog"
-	"strings"
 	"sync"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -134,7 +131,5 @@ func (f *Future[T]) resolve(value T, err error) {
 }
 
 func callListener(listener func()) {
-	if p, ok := errors.AsType[*observable.PanicError](fault.Contain(listener)); ok {
-		slog.Error("retry: an OnDone callback panicked", "panic", strings.TrimPrefix(ErrorText(p), "panic: "), "stack", string(p.Stack))
-	}
+	fault.LogPanic("retry: an OnDone callback panicked", fault.Contain(listener))
 }

@@ -77,7 +77,7 @@ func (h *streamHedge[T]) subscribe(mine *engine.Scope, ps *guard.Permits) {
 // fail takes the failure of a copy that gave no value.
 func (h *streamHedge[T]) fail(err error, ps *guard.Permits) {
 	f := h.series.Rules().Judge(err)
-	cmp.Or(ps, h.series.Permits()).Heed(f.Hint)
+	f.Heed(cmp.Or(ps, h.series.Permits()))
 	ps.Withdraw()
 	if f.Hint > 0 {
 		h.timer.Stop() // The service has asked for a rest.

@@ -1,8 +1,7 @@
 package retry
 
 import (
-	"cmp"
-	"math"
+	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/retry/internal/limit"
@@ -13,6 +12,14 @@ type LimiterOptions struct {
 	PerSecond  float64 // attempts started each second; 0 means no limit
 	Burst      int     // attempts that may start together after a rest; 0 means 1
 	Concurrent int     // attempts running at once; 0 means no limit
+	// Adaptive lets the limit on attempts at once move between 1 and Concurrent, which must be
+	// set. A timeout, or an error that is known to mean an outage, lowers it by a tenth. Each
+	// limit's worth of successes raises it by one.
+	Adaptive bool
+	// MaxWait, if set, has a call fail at once if its turn is further off, and after that long if
+	// no place has come free. Its error is an [*Error] that matches [context.DeadlineExceeded], with
+	// an [After] hint. Items and streams still wait.
+	MaxWait time.Duration
 }
 
 // Limiter keeps the attempts at a service within a rate and a number at once. Share
@@ -34,5 +41,7 @@ func NewLimiter(opts LimiterOptions) *Limiter {
 	check.AtLeast("retry.NewLimiter", "PerSecond", opts.PerSecond, 0)
 	check.AtLeast("retry.NewLimiter", "Burst", opts.Burst, 0)
 	check.AtLeast("retry.NewLimiter", "Concurrent", opts.Concurrent, 0)
-	return &Limiter{limit.NewLimiter(opts.PerSecond, cmp.Or(opts.Burst, 1), cmp.Or(opts.Concurrent, math.MaxInt))}
+	check.AtLeast("retry.NewLimiter", "MaxWait", opts.MaxWait, 0)
+	check.That(!opts.Adaptive || opts.Concurrent > 0, "retry.NewLimiter", "Adaptive needs Concurrent")
+	return &Limiter{limit.NewLimiter(limit.LimiterOptions(opts))}
 }

@@ -16,3 +16,8 @@ func Permanent(err error) error { return series.Permanent(err) }
 // up to a tenth, so that callers who were told the same time do not return
 // together. After(nil, d) is nil.
 func After(err error, d time.Duration) error { return series.After(err, d) }
+
+// Outage marks err as known to mean that the service is down or overloaded, as a failure
+// to dial or resolve and HTTP 429 and 503 are. A [Breaker] does not take an item with such
+// an error for poison until much other work has succeeded. Outage(nil) is nil.
+func Outage(err error) error { return series.Outage(err) }

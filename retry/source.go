@@ -10,6 +10,7 @@ import (
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 	"github.com/rebound-go/rebound/retry/internal/monitor"
 	"github.com/rebound-go/rebound/retry/internal/series"
 )
@@ -89,14 +90,14 @@ func (s *source[T, R]) regulate() {
 	s.scope.SetPaused(s.full() && !s.probing)
 	switch {
 	case s.scope.Stopped():
-		s.dispatcher.SetSupply(each.Ended)
+		s.dispatcher.SetSupply(guard.Ended)
 		if s.pending == 0 {
 			s.results.End(s.outcome())
 		}
 	case s.full():
-		s.dispatcher.SetSupply(each.AtLimit)
+		s.dispatcher.SetSupply(guard.AtLimit)
 	default:
-		s.dispatcher.SetSupply(each.Flowing)
+		s.dispatcher.SetSupply(guard.Flowing)
 	}
 }
 
@@ -134,7 +135,7 @@ func (s *source[T, R]) retire(size int) {
 }
 
 func (s *source[T, R]) Probe() {
-	if s.full() {
+	if pending, bytes := s.limits.ProbeLimits(); s.full() && s.pending < pending && s.bytes < bytes {
 		s.probing = true
 		s.scope.SetPaused(false)
 	}

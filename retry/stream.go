@@ -197,11 +197,11 @@ func (r *stream[T]) attemptOver(err error) {
 }
 
 func (r *stream[T]) Ended(err, late error) {
-	drained := r.scope.Drains(engine.Live)
+	drained, err := r.scope.Drains(engine.Live), r.series.Unskip(err)
 	//nolint:errorlint // Only the watchdog's own error is completed.
 	if timeout, ok := err.(*series.TimeoutError); ok && timeout.Err == nil {
 		timeout.Err = late
-	} else if err == nil && r.series.Rules().Recovery.RetryOnComplete && !drained {
+	} else if err == nil && r.series.Rules().Recovery.RetryOnComplete && !drained && !r.series.Skipped() {
 		err = ErrCompleted
 	}
 	if err == nil && !r.flowing && r.scope.Drains(engine.Finite) {

@@ -97,6 +97,9 @@ func WithLast(err, last error) error {
 	return fmt.Errorf("%w (last failure: %w)", err, last)
 }
 
+// ErrOutage is what the Is method of an error accepts, if that error is known to mean an outage.
+var ErrOutage = errors.New("outage")
+
 // Misuse is a mistake in a program that shows only once it runs. Trying again
 // cannot mend it, so nothing retries it.
 type Misuse string

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -35,6 +36,13 @@ func LogChange(logger *slog.Logger, cause error, begins, ends string) {
 		logger.Error(begins, slog.String("error", Text(cause)))
 	default:
 		logger.Info(ends)
+	}
+}
+
+// LogPanic writes a panic in err, which has no caller to go to, to the default logger.
+func LogPanic(message string, err error) {
+	if p, ok := errors.AsType[*PanicError](err); ok {
+		slog.Error(message, "panic", strings.TrimPrefix(Text(p), "panic: "), "stack", string(p.Stack))
 	}
 }
 

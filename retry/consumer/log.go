@@ -187,9 +187,14 @@ func (l *logLink[M]) recycle(d *delivery[M]) {
 func (l *logLink[M]) probe() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	candidates := slices.DeleteFunc(slices.Clone(l.partitions), func(p *Partition[M]) bool { return p.early || p.backlogCount == 0 })
-	if len(candidates) == 0 {
-		candidates = slices.DeleteFunc(slices.Clone(l.partitions), func(p *Partition[M]) bool { return p.early || !p.paused })
+	pending, bytes := l.s.limits.ProbeLimits()
+	candidates := slices.DeleteFunc(slices.Clone(l.partitions), func(p *Partition[M]) bool {
+		return p.early || p.backlogCount == 0 || p.pendingCount >= pending
+	})
+	if len(candidates) == 0 && l.bytes < bytes {
+		candidates = slices.DeleteFunc(slices.Clone(l.partitions), func(p *Partition[M]) bool {
+			return p.early || !p.paused || p.pendingCount >= pending
+		})
 	}
 	if len(candidates) == 0 {
 		return

@@ -255,7 +255,10 @@ func (q *queue[M]) left(d *delivery[M]) {
 }
 
 func (q *queue[M]) probe() {
-	q.probing = true
+	pending, bytes := q.s.limits.ProbeLimits()
+	q.mu.Lock()
+	q.probing = q.inStage < pending && q.bytes < bytes
+	q.mu.Unlock()
 	q.s.wake()
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 	"github.com/rebound-go/rebound/retry/internal/monitor"
 )
 
@@ -35,7 +36,7 @@ type link[M any] interface {
 type stage[M any] interface {
 	Scope() *engine.Scope
 	Accept(*delivery[M], each.Terms)
-	SetSupply(each.Supply)
+	SetSupply(guard.Supply)
 	PollStop()
 	Count(each.State) int
 	Runnable() int
@@ -105,7 +106,7 @@ func (s *session[M]) start(stage stage[M], drained func(error)) {
 	s.feed.OnDrain(func() {
 		s.feed.Stop()
 		s.watch.SetBacklog(0)
-		stage.SetSupply(each.Ended)
+		stage.SetSupply(guard.Ended)
 		s.Settled()
 	})
 	s.feed.WhenReady(s.open)
@@ -133,9 +134,9 @@ func (s *session[M]) feedStage() {
 func (s *session[M]) setSupply(backlog int, atLimit bool) {
 	s.watch.SetBacklog(backlog)
 	if atLimit {
-		s.stage.SetSupply(each.AtLimit)
+		s.stage.SetSupply(guard.AtLimit)
 	} else {
-		s.stage.SetSupply(each.Flowing)
+		s.stage.SetSupply(guard.Flowing)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/retry"
 )
 
@@ -17,6 +18,11 @@ type StatusError struct{ Code int }
 // Error returns text such as "HTTP 503 Service Unavailable".
 func (e *StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.Code, http.StatusText(e.Code)))
+}
+
+// Is has a [retry.Breaker] take 429 and 503 to mean an outage, as if [retry.Outage] had marked them.
+func (e *StatusError) Is(target error) bool {
+	return target == fault.ErrOutage && e != nil && (e.Code == http.StatusTooManyRequests || e.Code == http.StatusServiceUnavailable)
 }
 
 // Check returns nil for a 2xx reply, and otherwise a [*StatusError]. Statuses 408,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ type piece struct {
 	id       int
 	service  *service
 	poisoned bool
+	skipped  bool
 	runs     atomic.Int32
 	progress retry.Progress // from its last parking
 	outcomes int
@@ -57,9 +59,12 @@ func newClient(s *simulation) *client {
 	for _, v := range s.services {
 		c.policies[v] = c.drawPolicy(v)
 	}
+	skips := c.has("skips", 4)
 	for range pick(s, 1, 3, 12, 30) {
 		s.pieces++
-		c.work = append(c.work, &piece{id: s.pieces, service: pick(s, services...), poisoned: s.oneIn(poisonEvery)})
+		p := &piece{id: s.pieces, service: pick(s, services...), poisoned: s.oneIn(poisonEvery)}
+		p.skipped = skips && !p.poisoned && s.oneIn(2)
+		c.work = append(c.work, p)
 	}
 	return c
 }
@@ -106,11 +111,17 @@ func (c *client) attempt(ctx context.Context, poisoned bool, pieces ...*piece) e
 			v.repeats.Add(1)
 		}
 	}
-	if c.nested == 0 {
+	if !slices.ContainsFunc(pieces, func(p *piece) bool { return !p.skipped }) {
+		return retry.ErrSkip
+	} else if c.nested == 0 {
 		return v.call(ctx, pieces[0].id, poisoned)
 	}
 	inner := v.guard(retry.MaxRetries(c.intN(2)).WithBackoff(backoff.Constant(c.tick)), true)
-	for range c.nested {
+	calls := c.nested
+	if v.limits.MaxWait > 0 {
+		calls = 1 // The first could always take the turn for which the second may not wait.
+	}
+	for range calls {
 		err := retry.Run(ctx, inner, func(ctx context.Context) error {
 			if retry.AttemptFrom(ctx).Number > 1 {
 				v.repeats.Add(1)

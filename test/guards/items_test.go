@@ -101,10 +101,12 @@ func (c *client) handleBatch(ctx context.Context, batch []*piece) error {
 	for i, p := range batch {
 		if p.poisoned {
 			named[i] = p.service.poison
+		} else if p.skipped {
+			named[i] = retry.ErrSkip
 		}
 	}
 	if batch[0].service.isUnguarded() || c.oneIn(2) {
-		return c.attempt(ctx, len(named) > 0, batch...)
+		return c.attempt(ctx, slices.ContainsFunc(batch, func(p *piece) bool { return p.poisoned }), batch...)
 	}
 	err := c.attempt(ctx, false, batch...)
 	if err == nil && len(named) > 0 {
@@ -119,7 +121,7 @@ func (v *service) isUnguarded() bool { return v.breaker == nil && v.limiter == n
 func (c *client) check(r result, stoppable bool) {
 	p, v := r.Input, r.Input.service
 	p.outcomes++
-	protected := v.isOutage && v.hasOneOutage() && c.nested == 0 && !c.hurried
+	protected := (v.isOutage || v.check == "honest") && v.hasOneOutage() && c.nested == 0 && !c.hurried
 	switch {
 	case r.Err == nil && p.poisoned:
 		c.errorf("poison has succeeded: %v", c)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 )
 
@@ -35,21 +36,23 @@ type service struct {
 	*simulation
 	illness           string
 	healthyAt, period time.Duration
+	down              error // errDown, which may be marked as an outage
 	poison            error // errDown makes poison look like the outage
 	hasTraffic        bool  // that always brings evidence
 
 	breaker    *retry.Breaker
 	isOutage   bool
+	check      string // how its Check behaves, if it has one
 	limiter    *retry.Limiter
 	limits     retry.LimiterOptions
 	budget     *retry.Budget
 	countsToll bool
 
-	open    atomic.Bool
-	running atomic.Int32
-	repeats atomic.Int32 // runs of a piece of work after its first; only those may cost a token
-	paceMu  sync.Mutex
-	rested  time.Duration // when the calls so far leave a whole burst again
+	open            atomic.Bool
+	running, checks atomic.Int32
+	repeats         atomic.Int32 // runs of a piece of work after its first; only those may cost a token
+	paceMu          sync.Mutex
+	rested          time.Duration // when the calls so far leave a whole burst again
 }
 
 func newService(s *simulation) *service {
@@ -57,6 +60,7 @@ func newService(s *simulation) *service {
 		simulation: s, illness: pick(s, refusing, refusing, hanging, hinting, flapping, partial, flaky),
 		healthyAt: s.ticks(150), period: s.tick + s.ticks(15), poison: pick(s, errDown, errRejected),
 	}
+	v.down = pick(s, errDown, retry.Outage(errDown))
 	if !s.oneIn(6) {
 		v.addBreaker()
 	}
@@ -64,6 +68,10 @@ func newService(s *simulation) *service {
 	perTick := float64(time.Second) / float64(s.tick)
 	if s.oneIn(2) {
 		v.limits = retry.LimiterOptions{PerSecond: pick(s, 0, 0.25, 1, 5) * perTick, Burst: 1 + s.intN(3), Concurrent: s.intN(4)}
+		v.limits.Adaptive = v.limits.Concurrent > 0 && s.oneIn(2)
+		if s.oneIn(3) {
+			v.limits.MaxWait = s.tick + s.ticks(20)
+		}
 		v.limiter = retry.NewLimiter(v.limits)
 	}
 	switch s.intN(8) {
@@ -89,12 +97,43 @@ func (v *service) addBreaker() {
 		v.isOutage = true
 		opts.IsOutage = func(err error) bool { return errors.Is(err, errDown) || errors.Is(err, context.DeadlineExceeded) }
 	}
+	if v.virtual { // On the real clock, a check may outlive its run.
+		v.check = pick(v.simulation, "", "", "honest", "honest", "always passes", "hangs")
+	}
+	if v.check != "" {
+		opts.Check = v.checkHealth
+	}
 	v.breaker = retry.NewBreaker(opts)
 }
 
+func (v *service) checkHealth(ctx context.Context) error {
+	v.checks.Add(1)
+	defer v.checks.Add(-1)
+	if v.checks.Load() > 1 {
+		v.errorf("two checks at once: %v", v)
+	}
+	ill := v.isIllFor(1) && v.check != "always passes"
+	if ill && v.check == "hangs" {
+		_ = v.sleep(context.WithoutCancel(ctx), v.ticks(20))
+	}
+	if _ = v.sleep(ctx, v.ticks(2)); ill {
+		return errDown
+	}
+	return nil
+}
+
+// pauseOnce pauses the breaker for a while, in some runs.
+func (v *service) pauseOnce(ctx context.Context) {
+	if v.breaker != nil && v.oneIn(5) && v.sleep(ctx, v.ticks(100)) == nil {
+		v.breaker.SetPaused(true)
+		_ = v.sleep(ctx, v.ticks(100))
+		v.breaker.SetPaused(false)
+	}
+}
+
 func (v *service) String() string {
-	return fmt.Sprintf("%s until %v, poison %q, breaker %v (IsOutage %v, open %v), limits %+v, budget %v",
-		v.illness, v.healthyAt, v.poison, v.breaker != nil, v.isOutage, v.open.Load(), v.limits, v.budget != nil)
+	return fmt.Sprintf("%s until %v, poison %q, breaker %v (IsOutage %v, Check %q, open %v), limits %+v, budget %v",
+		v.illness, v.healthyAt, v.poison, v.breaker != nil, v.isOutage, v.check, v.open.Load(), v.limits, v.budget != nil)
 }
 
 // guard adds the service's guards to p.
@@ -126,9 +165,9 @@ func (v *service) call(ctx context.Context, id int, poisoned bool) error {
 	case err != nil:
 		return err
 	case ill && v.illness == hinting:
-		return retry.After(errDown, v.ticks(5))
+		return retry.After(v.down, v.ticks(5))
 	case ill:
-		return errDown
+		return v.down
 	case poisoned:
 		return v.poison
 	}
@@ -183,6 +222,9 @@ func (v *service) otherTraffic(ctx context.Context) {
 
 // audit checks that the guards have got back all that they lent.
 func (v *service) audit(ctx context.Context) {
+	for v.check != "" && v.sleep(ctx, 25*v.tick) == nil && v.checks.Load() > 0 {
+		continue
+	}
 	if v.breaker != nil && v.breaker.IsOpen() {
 		_ = v.sleep(ctx, 30*v.tick+time.Millisecond)
 		err := retry.Run(ctx, retry.Policy{}.WithBreaker(v.breaker), func(context.Context) error { return nil })
@@ -191,6 +233,7 @@ func (v *service) audit(ctx context.Context) {
 		}
 	}
 	if v.limiter != nil {
+		v.restoreLimit(ctx)
 		v.takePlaces(ctx, max(v.limits.Concurrent, 1))
 	}
 	if v.countsToll {
@@ -205,16 +248,24 @@ func (v *service) audit(ctx context.Context) {
 	}
 }
 
+// restoreLimit makes enough calls to raise an adaptive limit to its most.
+func (v *service) restoreLimit(ctx context.Context) {
+	for range 10 {
+		_ = v.inTurn(ctx, func() {})
+	}
+}
+
+// inTurn calls f in an attempt of a stream, which waits whatever MaxWait is.
+func (v *service) inTurn(ctx context.Context, f func()) error {
+	attempt := observable.FromFunc(func(context.Context) (int, error) { f(); return 0, nil })
+	_, err := retry.Stream(attempt, retry.Policy{}.WithLimiter(v.limiter)).First(ctx)
+	return err
+}
+
 // takePlaces holds n places of the limiter at once.
 func (v *service) takePlaces(ctx context.Context, n int) {
-	if n == 0 {
-		return
-	}
-	err := retry.Run(ctx, retry.Policy{}.WithLimiter(v.limiter), func(context.Context) error {
-		v.takePlaces(ctx, n-1) // The attempt's own context would let it share this place.
-		return nil
-	})
-	if err != nil {
+	// The attempt's own context would let the next share this place.
+	if n > 0 && v.inTurn(ctx, func() { v.takePlaces(ctx, n-1) }) != nil {
 		v.errorf("a place has not come back: %v", v)
 	}
 }

@@ -106,6 +106,7 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 	traffic, stopTraffic := context.WithCancel(ctx)
 	for _, v := range s.services {
 		s.after(&background, 0, func() { v.otherTraffic(traffic) })
+		s.after(&background, 0, func() { v.pauseOnce(traffic) })
 	}
 	for _, c := range all {
 		s.after(&clients, s.ticks(30), func() { c.run(ctx) })

@@ -5,6 +5,7 @@ package breaker
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ type Options struct {
 	Cooldown backoff.Strategy
 	Patience time.Duration
 	OnChange func(open bool)
+	Check    func(context.Context) error
 }
 
 // Breaker is a guard. It is safe for concurrent use.
@@ -38,6 +40,9 @@ type Breaker struct {
 	timeline  guard.Timeline
 	circuit   circuit
 	evidence  evidence
+	stopwatch stopwatch
+	checks    checks
+	ramp      ramp
 	callers   probes // for work that does not wait
 	waiters   waiters
 	listeners []func(open bool)
@@ -46,7 +51,7 @@ type Breaker struct {
 
 // New returns a closed breaker.
 func New(opts Options) *Breaker {
-	opts.Patience = min(cmp.Or(opts.Patience, 10*time.Minute), guard.Forever/2)
+	opts.Patience = min(opts.Patience, guard.Forever/2)
 	if opts.Cooldown == nil {
 		opts.Cooldown = guard.DefaultCooldown
 	}
@@ -74,13 +79,6 @@ func (b *Breaker) noteLogger(logger *slog.Logger) {
 	}
 }
 
-func (b *Breaker) mayBeOutage(o guard.Outcome) bool {
-	if b.opts.IsOutage == nil || o.Fault == guard.Bug {
-		return o.Fault == guard.Unknown
-	}
-	return b.opts.IsOutage(o.Err)
-}
-
 // cooldownAfter returns the cooldown that follows last. If the user's function panics, that
 // ends the work, and the default takes its place. The caller does not hold the lock.
 func (b *Breaker) cooldownAfter(last backoff.Step, w *guard.Work) backoff.Step {
@@ -91,14 +89,32 @@ func (b *Breaker) cooldownAfter(last backoff.Step, w *guard.Work) backoff.Step {
 	return step
 }
 
+// startCooldown follows an opening, or a check that has failed again. The caller does not
+// hold the lock.
+func (b *Breaker) startCooldown(last backoff.Step, w *guard.Work) {
+	step := b.cooldownAfter(last, w)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if state := b.circuit.state; state != open && state != down {
+		return
+	}
+	b.waiters.start(step, sched.Now())
+	if last.Retry == 0 {
+		b.callers.cooldowns = b.waiters.cooldowns
+	}
+	b.sendProbe()
+}
+
 // now reads the clock. On a new one, the next attempt is a probe. The caller holds the
 // lock, as it does for the methods below.
 func (b *Breaker) now(clock sched.Scheduler) time.Duration {
 	now, anew := b.timeline.Read(clock)
 	if anew {
-		b.circuit.since = now
-		b.resetProbes(cooldowns{due: now})
+		b.circuit.since, b.stopwatch = now, stopwatch{stopped: b.stopwatch.stopped, at: now}
 		b.evidence.untriedAt, b.evidence.proven.began = min(b.evidence.untriedAt, now), min(b.evidence.proven.began, now)
+		if b.circuit.state != paused {
+			b.resetProbes(cooldowns{due: now})
+		}
 	}
 	return now
 }
@@ -107,43 +123,43 @@ func (b *Breaker) resetProbes(c cooldowns) {
 	b.callers, b.waiters.probes = probes{cooldowns: c}, probes{cooldowns: c}
 }
 
-// open opens the breaker, because of what happened to w. Its first cooldown comes from
-// user code, so startProbing must follow.
-func (b *Breaker) open(w *guard.Work, cause error) {
-	b.openedTo = cmp.Or(w.Logger, b.logger.Load())
-	b.become(open, w, cause)
-	b.resetProbes(cooldowns{due: b.circuit.since + guard.Forever})
+// open opens the breaker, or changes why it is open, because of what happened to w. Its
+// first cooldown comes from user code, so startCooldown must follow unless it is paused.
+func (b *Breaker) open(to state, w *guard.Work, cause error) {
+	wasOpen, now := b.circuit.isOpen(), b.now(w.Clock)
+	b.circuit.become(to, now)
+	b.resetProbes(cooldowns{due: now + guard.Forever})
+	b.waiters.alarm.Stop()
 	b.waiters.holdUnproven()
-}
-
-func (b *Breaker) startProbing(first backoff.Step) {
-	var c cooldowns
-	c.start(first, b.circuit.since)
-	b.resetProbes(c)
-	b.sendProbe()
+	b.offerRoom()
+	if !wasOpen {
+		b.openedTo = cmp.Or(w.Logger, b.logger.Load())
+		b.announce(cause)
+	}
 }
 
 func (b *Breaker) close(w *guard.Work) {
-	b.openedTo = cmp.Or(b.openedTo, w.Logger, b.logger.Load())
-	b.become(closed, w, nil)
+	b.circuit.become(slowStart, b.now(w.Clock))
 	b.resetProbes(cooldowns{})
 	b.waiters.releaseAll()
+	b.openedTo = cmp.Or(b.openedTo, w.Logger, b.logger.Load())
+	b.announce(nil)
 }
 
-func (b *Breaker) become(to state, w *guard.Work, cause error) {
-	b.circuit.become(to, b.now(w.Clock))
-	b.isOpen.Store(to == open)
+// announce tells of an opening, with its cause, or of a closing.
+func (b *Breaker) announce(cause error) {
 	logger := b.openedTo
+	b.isOpen.Store(cause != nil)
 	b.mu.Later(func() { fault.LogChange(logger, cause, "the breaker has opened", "the breaker has closed") })
 	for _, onChange := range b.listeners {
-		b.mu.Later(func() { onChange(to == open) })
+		b.mu.Later(func() { onChange(cause != nil) })
 	}
 }
 
 // succeed takes the success of an attempt, and reports whether the breaker should close.
 func (b *Breaker) succeed(a attempt) (closes bool) {
 	if b.evidence.prove(a.stamp) {
-		b.waiters.releaseProven(&b.evidence)
+		b.waiters.releaseUnproven(&b.evidence)
 	}
 	return b.circuit.succeed(a.generation)
 }

@@ -25,8 +25,8 @@ func (t *FirstTry) Begin(ctx context.Context, b *Breaker, logger *slog.Logger) (
 	b.noteLogger(logger)
 	now := sched.Now()
 	b.mu.Lock()
-	if ok = b.circuit.state == closed; ok {
-		t.attempt.generation, t.attempt.stamp = b.circuit.generation, b.evidence.start(new(history), now)
+	if ok = !b.circuit.isOpen(); ok {
+		t.attempt.generation, t.attempt.stamp = b.circuit.generation, b.evidence.start(new(history), b.stopwatch.read(now))
 	}
 	b.mu.Unlock()
 	if !ok {

@@ -1,43 +1,61 @@
 package breaker
 
 import (
+	"math"
 	"time"
 
 	"github.com/rebound-go/rebound/backoff"
 )
 
-// failuresToOpen is how many different calls or items must fail in a row.
-const failuresToOpen = 10
+const (
+	// failuresToOpen is how many different calls or items must fail in a row.
+	failuresToOpen = 10
+	// failuresToOverrule takes its place, under a Check, for errors that are not telling.
+	failuresToOverrule = 100
+	slowStartTime      = 16 * time.Second
+)
 
 type state uint8
 
+// In the states from open on, the breaker is open.
 const (
-	closed state = iota
-	open
+	closed    state = iota
+	slowStart       // it has just closed
+	open            // by a run of failures; waiters are the probes
+	down            // a check has failed; checks are the waiters' probes
+	paused
 )
 
 // circuit decides when the breaker opens and closes. It is pure: the time is an argument.
 type circuit struct {
 	state      state
-	generation uint64 // counts the changes; the outcome of an attempt from an earlier one is stale
-	since      time.Duration
-	run        *run // nil if nothing has failed since the last success
+	generation uint64        // the outcome of an attempt from an earlier one is stale
+	since      time.Duration // when it last opened or closed
+	run        *run          // nil if nothing has failed since the last success or answer
 }
 
-// run is failures with no success between.
+// run is failures with no success or answer between.
 type run struct {
 	different int  // the calls and items that have failed
-	opened    bool // it has opened the breaker
+	telling   int  // those of them whose errors count toward failuresToOpen
+	opened    bool // the breaker has, during it
 }
 
+func (c *circuit) isOpen() bool { return c.state >= open }
+
 func (c *circuit) become(to state, now time.Duration) {
-	*c = circuit{state: to, generation: c.generation + 1, since: now}
+	if c.isOpen() != (to >= open) {
+		c.since = now
+	}
+	if c.run != nil {
+		c.run.opened = true
+	}
+	c.state, c.run = to, nil
+	c.generation++
 }
 
 // heeds reports whether a failure from that generation says anything new.
-func (c *circuit) heeds(generation uint64) bool {
-	return c.state == closed && generation == c.generation
-}
+func (c *circuit) heeds(generation uint64) bool { return !c.isOpen() && generation == c.generation }
 
 // succeed takes a success, and reports whether the breaker should close.
 func (c *circuit) succeed(generation uint64) (closes bool) {
@@ -45,20 +63,34 @@ func (c *circuit) succeed(generation uint64) (closes bool) {
 		return false
 	}
 	c.run = nil
-	return c.state == open
+	return c.isOpen()
 }
 
-// fail takes a failure that the circuit heeds, and returns the run that it is part of. If
-// that has opened, so should the breaker.
-func (c *circuit) fail(counts bool) *run {
+// fail takes a failure that the circuit heeds, and reports whether the breaker should open.
+func (c *circuit) fail(counts, telling bool) (opens bool) {
 	if c.run == nil {
 		c.run = new(run)
 	}
 	if counts {
 		c.run.different++
+		if telling {
+			c.run.telling++
+		}
 	}
-	c.run.opened = c.run.different == failuresToOpen
-	return c.run
+	return c.run.telling == failuresToOpen || c.run.different == failuresToOverrule
+}
+
+// atOnce returns how many items and streams may run together, in a slow start, and for how
+// much longer. It ends a slow start that has had its time.
+func (c *circuit) atOnce(now time.Duration) (limit int, lasts time.Duration) {
+	age := now - c.since
+	if c.state == slowStart && (age >= slowStartTime || age < 0) {
+		c.state = closed
+	}
+	if c.state != slowStart {
+		return math.MaxInt, 0
+	}
+	return 2 << (age / time.Second), time.Second - age%time.Second
 }
 
 // cooldowns paces the tries at a service that may be down. It is pure too.

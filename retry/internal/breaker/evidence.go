@@ -2,11 +2,15 @@ package breaker
 
 import "time"
 
-// evidence is the record of what has succeeded. It is pure: the time is an argument.
+// evidence is the record of what has succeeded and failed. It is pure: the time is an
+// argument. Its times are on the clock of a stopwatch.
 type evidence struct {
 	starts    uint64        // numbers the attempts
 	proven    stamp         // the latest attempt to begin, of those that have succeeded
 	untriedAt time.Duration // when untried work last began
+	successes uint64
+	atQuit    uint64 // successes, when an item last gave up without evidence
+	failing   int    // the pieces of work that have failed, and have not succeeded or left since
 }
 
 // stamp is an attempt's place in the order of all.
@@ -17,20 +21,30 @@ type stamp struct {
 
 // history is the case for and against one piece of work.
 type history struct {
-	phase    phase
-	failedAt uint64 // the number of the latest attempt, of any work, at its first failure
-	counted  bool   // toward opening, which happens once in its life
-	run      *run   // the latest in which it has failed
-	charged  int    // its failures in that run that used up a retry
+	phase   phase
+	known   bool // its latest error is known to mean an outage
+	counted bool // toward opening, which happens once in its life
+	charged int  // its failures in run that used up a retry
+	run     *run // the latest in which it has failed
+
+	// At its first failure.
+	since     time.Duration
+	failedAt  uint64 // the number of the latest attempt, of any work
+	successes uint64
+	// ownStarts is what the count of all attempts would be, had no other work started since.
+	ownStarts uint64
 }
 
 type phase uint8
 
+// In the phases from unproven on, an item has used its retries, and cannot give up yet.
 const (
 	untried phase = iota
 	tried
 	failing
-	unproven // it has used its retries, and lacks the evidence to give up
+	unproven  // it waits for other work to succeed
+	unchecked // it waits for a check to pass, and is then tried again
+	accused   // it gives up once one more check has passed
 )
 
 // start numbers an attempt.
@@ -39,11 +53,13 @@ func (e *evidence) start(h *history, now time.Duration) stamp {
 		h.phase, e.untriedAt = tried, now
 	}
 	e.starts++
+	h.ownStarts++
 	return stamp{e.starts, now}
 }
 
 // prove takes a success, and reports whether it is new evidence.
 func (e *evidence) prove(s stamp) bool {
+	e.successes++
 	if s.number <= e.proven.number {
 		return false
 	}
@@ -51,16 +67,28 @@ func (e *evidence) prove(s stamp) bool {
 	return true
 }
 
-// blame takes a failure of the work's own.
-func (e *evidence) blame(h *history) {
-	if h.phase < failing {
-		h.phase, h.failedAt = failing, e.starts
+// blame takes a failure of the work's own, and reports whether it is the first.
+func (e *evidence) blame(h *history, now time.Duration) (first bool) {
+	if h.phase >= failing {
+		return false
 	}
+	e.failing++
+	h.phase, h.since, h.failedAt, h.successes, h.ownStarts = failing, now, e.starts, e.successes, e.starts
+	return true
 }
 
-// recall takes up the case of an item that first failed, at the given time, before it was parked.
+// acquit takes work that has succeeded or left.
+func (e *evidence) acquit(h *history) {
+	if h.phase >= failing {
+		e.failing--
+	}
+	*h = history{phase: min(h.phase, tried)}
+}
+
+// recall takes up the case of work that first failed, at the given time, before it was parked.
 func (e *evidence) recall(h *history, since, now time.Duration) {
-	h.phase, h.counted, h.failedAt = failing, true, e.starts
+	e.blame(h, since)
+	h.counted = true
 	if e.proven.number > 0 && e.proven.began > since {
 		h.failedAt = 0
 	}
@@ -75,8 +103,8 @@ func (e *evidence) against(h *history) bool {
 }
 
 // quietFor returns how long work has been failing with no untried work starting.
-func (e *evidence) quietFor(since, now time.Duration) time.Duration {
-	return now - max(since, e.untriedAt)
+func (e *evidence) quietFor(h *history, now time.Duration) time.Duration {
+	return now - max(h.since, e.untriedAt)
 }
 
 // join makes the work's failure part of a run.
@@ -86,10 +114,32 @@ func (h *history) join(r *run) {
 	}
 }
 
-// refund returns, once, the retries that went on a run which opened the breaker.
+// refund returns, once, the retries that went on a run during which the breaker opened.
 func (h *history) refund() (retries int) {
 	if h.run != nil && h.run.opened {
 		retries, h.charged = h.charged, 0
 	}
 	return retries
 }
+
+// stopwatch is a clock that stands still while the breaker is paused.
+type stopwatch struct {
+	stopped bool
+	lost    time.Duration // in the pauses that are over
+	at      time.Duration // its reading in the latest pause
+}
+
+// read converts a time. For one before the latest pause, it may be late, and never early.
+func (w *stopwatch) read(t time.Duration) time.Duration {
+	switch {
+	case w.stopped:
+		return min(t, w.at)
+	case w.lost > 0 && t-w.lost < w.at:
+		return min(t, w.at)
+	}
+	return t - w.lost
+}
+
+func (w *stopwatch) stop(now time.Duration) { w.at, w.stopped = now-w.lost, true }
+
+func (w *stopwatch) resume(now time.Duration) { w.lost, w.stopped = max(now-w.at, 0), false }

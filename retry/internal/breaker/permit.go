@@ -23,6 +23,7 @@ type permit struct {
 type attempt struct {
 	use        use
 	hadProof   bool // other work had succeeded before it began
+	hadCheck   bool // and so had a check; both count from the work's first failure
 	generation uint64
 	stamp      stamp
 	cooldown   backoff.Step // that follows it, if it is a probe
@@ -48,110 +49,17 @@ func (b *Breaker) Join(w *guard.Work) guard.Permit {
 	return p
 }
 
-func refused(why guard.Reason) guard.Admission {
-	return guard.Admission{Verdict: guard.Refused, Reason: why}
+func (p *permit) situation() guard.Situation {
+	if p.work.Item == nil {
+		return guard.Situation{}
+	}
+	return p.work.Item.Situation()
 }
 
-func (p *permit) held(atMost, since time.Duration) guard.Admission {
-	p.hold = guard.Hold{By: p.breaker, For: guard.Service, AtMost: atMost, Since: since}
-	return guard.Admission{Verdict: guard.Held, Hold: &p.hold}
-}
-
-func (p *permit) Admit(r guard.Request) guard.Admission {
-	b := p.breaker
-	p.attempt.use = ignored
-	switch {
-	case r.Role == guard.Copy && b.IsOpen():
-		return refused(guard.Open)
-	case r.Role == guard.Copy || p.outer.Running():
-		return guard.Admission{}
+func (p *permit) checksAtFailure(begun uint64) {
+	if p.waiter != nil {
+		p.firstCheck = begun
 	}
-	a := p.ask(r)
-	if p.attempt.use == probe {
-		p.prepareProbe()
-	}
-	return a
-}
-
-func (p *permit) ask(r guard.Request) (a guard.Admission) {
-	b := p.breaker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if r.Follows != guard.NoFailure && p.history.phase == untried {
-		b.evidence.recall(&p.history, r.Since, sched.Now())
-	}
-	p.attempt.use, p.attempt.generation = ordinary, b.circuit.generation
-	switch {
-	case b.circuit.state == open:
-		a = p.askWhileOpen(r, b.now(p.work.Clock))
-	case p.history.phase == unproven && !b.evidence.against(&p.history):
-		a = p.askWithoutEvidence(r, sched.Now())
-	}
-	a.Refund = p.history.refund()
-	if a.Verdict != guard.Held {
-		b.waiters.remove(p)
-	}
-	return a
-}
-
-func (p *permit) askWhileOpen(r guard.Request, now time.Duration) guard.Admission {
-	b, probes := p.breaker, p.probes()
-	patience := guard.Forever
-	if p.work.Kind != guard.Call {
-		p.awaitClosing()
-		patience = p.patienceLeft(r, now)
-	} else if probes.claim(now) {
-		probes.chosen = p
-	}
-	switch {
-	case patience == 0:
-		return refused(guard.Exhausted)
-	case probes.chosen == p && r.Role == guard.Caller:
-		p.attempt.use, p.attempt.cooldown = probe, probes.step
-		return guard.Admission{Verdict: guard.Probe}
-	case probes.chosen == p:
-		patience = time.Nanosecond // It will lead a call of its own.
-	case p.work.Kind == guard.Call:
-		return refused(guard.Open)
-	}
-	return p.held(patience, b.circuit.since)
-}
-
-func (p *permit) awaitClosing() {
-	ws := &p.breaker.waiters
-	if ws.chosen == p || p.place.Linked() {
-		return
-	}
-	first := ws.held.Empty()
-	ws.held.Push(&p.place)
-	if p.history.phase == untried {
-		ws.untried.Push(&p.amongUntried)
-	}
-	if first {
-		p.breaker.sendProbe()
-	}
-}
-
-func (p *permit) askWithoutEvidence(r guard.Request, now time.Duration) guard.Admission {
-	patience, cooling := p.patienceLeft(r, now), p.tries.due-now
-	switch {
-	case patience == 0:
-		return refused(guard.Exhausted)
-	case cooling <= 0:
-		return guard.Admission{Verdict: guard.Probe}
-	case !p.place.Linked():
-		p.breaker.waiters.unproven.Push(&p.place)
-	}
-	return p.held(min(patience, cooling), p.unprovenSince)
-}
-
-func (p *permit) patienceLeft(r guard.Request, now time.Duration) time.Duration {
-	b := p.breaker
-	triedHere := p.attempt.stamp.number > 0 // One that is back from parking may have failed only once, long ago.
-	if r.Follows == guard.NoFailure || !triedHere || p.work.Endless || b.opts.IsOutage != nil {
-		return guard.Forever
-	}
-	return b.waiters.patienceLeft(p, b.opts.Patience, b.evidence.quietFor(r.Since, now))
 }
 
 func (p *permit) probes() *probes {
@@ -199,11 +107,13 @@ func (p *permit) Begin(ctx context.Context) context.Context {
 	}
 	b := p.breaker
 	p.inside = guard.Enter(ctx, b)
+	now := sched.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	p.attempt.stamp, p.attempt.hadProof = b.evidence.start(&p.history, sched.Now()), b.evidence.against(&p.history)
+	p.attempt.stamp, p.attempt.hadProof = b.evidence.start(&p.history, b.stopwatch.read(now)), b.evidence.against(&p.history)
+	p.attempt.hadCheck = p.history.phase >= failing && p.waiter != nil && b.checks.passed > p.firstCheck
 	if p.attempt.use == probe {
-		p.spendProbe(p.attempt.stamp.began)
+		p.spendProbe(now)
 	}
 	return p.inside
 }
@@ -211,30 +121,50 @@ func (p *permit) Begin(ctx context.Context) context.Context {
 func (p *permit) Heed(time.Duration) {}
 
 func (p *permit) Reserve() guard.Reason {
-	if p.work.Kind == guard.Call && p.attempt.use != ignored && p.breaker.IsOpen() {
-		return guard.Open
+	b := p.breaker
+	if p.work.Kind != guard.Call || p.attempt.use == ignored || !b.IsOpen() {
+		return guard.NoReason
 	}
-	return guard.NoReason
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p.work.RetryAfter = b.untilProbe(sched.Now())
+	return guard.Open
 }
 
-func (p *permit) Withdraw() { p.withdraw(nil) }
-
-func (p *permit) Leave() { p.withdraw(p) }
-
-func (p *permit) withdraw(leaver *permit) {
+func (p *permit) Withdraw() {
 	p.inside.End()
 	if p.work.Kind == guard.Call && p.attempt.use != probe {
+		return
+	}
+	p.breaker.mu.Lock()
+	defer p.breaker.mu.Unlock()
+	p.withdraw()
+}
+
+func (p *permit) withdraw() {
+	b := p.breaker
+	b.waiters.remove(p)
+	p.giveBackProbe()
+	p.giveBackRoom()
+	if b.waiters.held.Empty() {
+		b.waiters.alarm.Stop()
+	}
+	if b.circuit.state == slowStart {
+		b.offerRoom() // It may have been woken for room that it will not use.
+	}
+}
+
+func (p *permit) Leave() {
+	p.inside.End()
+	if p.work.Kind == guard.Call && p.attempt.use != probe && p.history.phase < failing {
 		return
 	}
 	b, ws := p.breaker, &p.breaker.waiters
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ws.remove(p)
-	p.giveBackProbe()
-	if ws.held.Empty() {
-		ws.alarm.Stop()
-	}
-	if leaver != nil && ws.quitter == leaver {
+	p.withdraw()
+	b.evidence.acquit(&p.history)
+	if ws.quitter == p {
 		ws.quitter = nil
 		ws.callImpatient(p)
 	}

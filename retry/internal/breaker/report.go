@@ -14,6 +14,7 @@ const (
 	excused                  // it does not
 	opens                    // it is excused, and opens the breaker
 	needsProof               // it is excused, since the item cannot give up yet
+	lastCheck                // the item gives up if the next check passes
 )
 
 func (p *permit) Flowing() {
@@ -22,87 +23,158 @@ func (p *permit) Flowing() {
 	}
 }
 
-func (p *permit) Report(o guard.Outcome) bool {
+func (p *permit) Report(o *guard.Outcome) guard.Ruling {
 	p.inside.End()
+	if isOutage := p.breaker.opts.IsOutage; isOutage != nil && o.Err != nil && o.Fault != guard.Bug {
+		o.Fault = guard.Answer
+		if isOutage(o.Err) {
+			o.Fault = guard.Outage
+		}
+	}
 	switch {
 	case p.attempt.use == ignored:
+	case o.Skipped:
+		p.skip()
 	case o.Err == nil:
 		p.succeed()
-	case p.breaker.mayBeOutage(o):
-		return p.fail(o) != charged && p.work.Kind != guard.Call
-	default:
+	case o.Fault == guard.Answer || o.Fault == guard.Bug:
 		p.failByItself(o)
+	default:
+		return p.fail(o).ruling(p.work.Kind)
 	}
-	return false
+	return guard.Charged
+}
+
+func (e effect) ruling(kind guard.Kind) guard.Ruling {
+	switch {
+	case e == charged || kind == guard.Call:
+		return guard.Charged
+	case e == lastCheck:
+		return guard.Undecided
+	}
+	return guard.Excused
 }
 
 func (p *permit) succeed() {
 	b := p.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.evidence.acquit(&p.history)
 	if b.succeed(p.attempt) {
 		b.close(p.work)
 		p.attempt.generation = b.circuit.generation // A stream goes on.
 	}
-	p.attempt.use, p.history.counted = ordinary, false
-	p.history.join(nil)
+	p.attempt.use = ordinary
+	p.giveBackRoom()
 }
 
-// failByItself takes a failure that cannot mean an outage.
-func (p *permit) failByItself(o guard.Outcome) {
+func (p *permit) skip() {
 	b := p.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !o.Shared {
-		b.evidence.blame(&p.history)
-	}
-	p.history.phase = min(p.history.phase, failing)
+	b.evidence.acquit(&p.history)
 	p.giveBackProbe()
+	p.giveBackRoom()
+}
+
+// failByItself takes a failure that cannot mean an outage. An answer shows that the service is up.
+func (p *permit) failByItself(o *guard.Outcome) {
+	b := p.breaker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p.blame(o)
+	p.history.phase = min(p.history.phase, failing)
+	switch {
+	case o.Fault == guard.Bug:
+		p.giveBackProbe()
+	case b.circuit.state != down && b.circuit.succeed(p.attempt.generation):
+		b.close(p.work)
+	}
+	p.attempt.use = ordinary
+	p.giveBackRoom()
+}
+
+func (p *permit) blame(o *guard.Outcome) {
+	b := p.breaker
+	p.history.known = o.Fault == guard.Outage
+	if !o.Shared && b.evidence.blame(&p.history, b.stopwatch.read(sched.Now())) {
+		p.checksAtFailure(b.checks.begun)
+	}
 }
 
 // fail takes a failure that may mean an outage, and asks for the cooldown that follows it.
-func (p *permit) fail(o guard.Outcome) (result effect) {
+func (p *permit) fail(o *guard.Outcome) (result effect) {
 	b := p.breaker
 	defer func() { // Deferred, since the listeners of a breaker that opens may panic.
-		switch result {
-		case opens:
-			first := b.cooldownAfter(backoff.Step{}, p.work)
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.startProbing(first)
-		case needsProof:
+		if result == opens {
+			b.startCooldown(backoff.Step{}, p.work)
+		} else if result == needsProof && p.history.phase == unproven {
 			p.tries.start(b.cooldownAfter(p.tries.step, p.work), sched.Now())
-		case charged, excused:
 		}
 	}()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return p.weigh(o)
+	result = p.weigh(o)
+	p.attempt.use = ordinary
+	p.giveBackRoom()
+	if b.opts.Check != nil && b.circuit.state < down {
+		b.askForCheck(p.work.Clock)
+	}
+	return result
 }
 
-func (p *permit) weigh(o guard.Outcome) effect {
+func (p *permit) weigh(o *guard.Outcome) effect {
 	b, h := p.breaker, &p.history
-	p.attempt.use = ordinary
-	if !o.Shared {
-		b.evidence.blame(h)
-	}
+	p.blame(o)
 	if !b.circuit.heeds(p.attempt.generation) {
+		h.phase = min(h.phase, unproven)
 		return excused
 	}
-	h.join(b.circuit.fail(!h.counted && !o.Quiet))
+	tooMany := b.circuit.fail(!h.counted && !o.Quiet, b.opts.Check == nil || h.known || o.TimedOut)
+	h.join(b.circuit.run)
 	h.counted = h.counted || !o.Quiet
 	switch {
-	case h.run.opened:
-		b.open(p.work, o.Err)
+	case tooMany:
+		b.open(open, p.work, o.Err)
 		return opens
 	case o.Shared:
 		return excused
-	case !o.Last || p.work.Kind != guard.Item || p.attempt.hadProof:
-		h.phase = failing
-		h.charged++
-		return charged
-	case h.phase != unproven:
-		h.phase, p.unprovenSince = unproven, sched.Now()
+	case o.Last && p.work.Kind == guard.Item:
+		if lacking := p.lacks(); lacking != failing {
+			return p.await(lacking)
+		}
 	}
-	return needsProof
+	h.phase = failing
+	h.charged++
+	return charged
+}
+
+// lacks returns the phase in which an item that has used its retries must wait, or else failing.
+func (p *permit) lacks() phase {
+	b, h, at := p.breaker, &p.history, p.situation()
+	switch {
+	case at.Parked && !p.work.Endless && p.hasFailedTooLong(sched.Now()):
+		return failing
+	case h.known || b.opts.Check == nil:
+		if p.attempt.hadProof && (!h.known || b.evidence.failsAlone(h, at)) {
+			return failing
+		}
+		return unproven
+	case p.attempt.hadCheck:
+		return accused
+	}
+	return unchecked
+}
+
+func (p *permit) await(lacking phase) effect {
+	b := p.breaker
+	if p.history.phase < unproven {
+		p.waitingSince = b.stopwatch.read(sched.Now())
+	}
+	p.history.phase, p.awaitedCheck = lacking, p.firstCheck
+	if lacking != accused {
+		return needsProof
+	}
+	p.awaitedCheck = b.checks.begun
+	return lastCheck
 }

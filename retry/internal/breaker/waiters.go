@@ -20,7 +20,7 @@ type probes struct {
 type waiters struct {
 	probes
 	held      fifo.List[*permit] // wait for the breaker to close, in order of arrival
-	unproven  fifo.List[*permit] // wait for evidence while it is closed
+	unproven  fifo.List[*permit] // wait for evidence, or a check, while it is closed
 	untried   fifo.List[*permit] // have made no attempt
 	impatient fifo.List[*permit] // would give up without evidence, but for the quitter
 	quitter   *permit            // is giving up without evidence
@@ -29,9 +29,12 @@ type waiters struct {
 
 // waiter is the part of a permit that only work which can wait needs.
 type waiter struct {
-	hold                            guard.Hold
-	tries                           cooldowns // of its own, while it is unproven
-	unprovenSince                   time.Duration
+	hold         guard.Hold
+	tries        cooldowns     // of its own, while it is unproven
+	waitingSince time.Duration // when it had used its retries, by the stopwatch
+	// The checks that had begun at its first failure, and those that it cannot go on by.
+	firstCheck, awaitedCheck        uint64
+	hasRoom                         bool // in a slow start
 	place, amongUntried, amongQuits fifo.Link[*permit]
 }
 
@@ -58,12 +61,13 @@ func (ws *waiters) releaseAll() {
 	}
 }
 
-func (ws *waiters) releaseProven(e *evidence) {
+// releaseUnproven wakes those against whom there is evidence, or with nil all of them.
+func (ws *waiters) releaseUnproven(e *evidence) {
 	if ws.unproven.Empty() {
 		return
 	}
 	for _, p := range slices.Collect(ws.unproven.All()) {
-		if e.against(&p.history) {
+		if e == nil || p.history.phase == unproven && e.against(&p.history) {
 			ws.release(p)
 		}
 	}
@@ -110,19 +114,23 @@ func (ws *waiters) patienceLeft(p *permit, patience, quietFor time.Duration) tim
 	return 0
 }
 
-// sendProbe lets one of the waiters through if a cooldown is over, and sets the alarm
-// for the next. It picks what is least like the work that has failed.
+// sendProbe starts a check, or lets one of the waiters through, if a cooldown is over. It
+// picks the one that is least like the work that has failed, and sets the alarm for the next.
 func (b *Breaker) sendProbe() {
-	ws := &b.waiters
+	ws, state := &b.waiters, b.circuit.state
 	ws.alarm.Stop()
-	if ws.held.Empty() {
+	if ws.held.Empty() || state == paused || state == down && b.checks.state == running {
 		return
 	}
 	now, next := sched.Now(), ws.held.Front()
 	if !ws.untried.Empty() {
 		next = ws.untried.Back()
 	}
-	if ws.claim(now) {
+	switch {
+	case state == down && b.checks.state == idle && now >= ws.due:
+		b.askForCheck(next.work.Clock)
+		return
+	case ws.claim(now): // That is so too while a check hangs.
 		ws.chosen = next
 		ws.release(next)
 	}

@@ -101,7 +101,7 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	for _, release := range b.releases {
 		release() // That takes effect in a later job.
 	}
-	named, whole, mistake := leader.series.ReadBatch(err, len(b.items))
+	named, whole, mistake := leader.series.ReadBatch(err, len(b.items), func(i int) *series.Item { return &b.items[i].series })
 	for i, it := range b.items {
 		it.extras.batch = nil
 		if whole.Err == nil && named[i] == nil {
@@ -113,7 +113,7 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	}
 	switch {
 	case whole.Err == nil:
-		b.concludeEach(named)
+		b.concludeEach(named, whole.Skipped)
 	case b.interrupted || mistake != nil:
 		b.requeue(err)
 	case len(b.items) == 1 || whole.Refused:
@@ -126,13 +126,16 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 
 // concludeEach takes a call that said how each item went. The guards hear of the
 // successes first, and of one failure at most.
-func (b *batch[T, R]) concludeEach(named map[int]error) {
+func (b *batch[T, R]) concludeEach(named map[int]error, skipped bool) {
+	if b.from != nil && !skipped && len(named) < len(b.items) {
+		b.from.family.succeeded = true
+	}
 	quiet := false
 	for i, it := range b.items {
 		if named[i] == nil {
 			quiet = true
 			if it.returned() {
-				it.series.Conclude(nil, true)
+				it.series.Conclude(nil, !skipped)
 			}
 		}
 	}
@@ -145,7 +148,11 @@ func (b *batch[T, R]) concludeEach(named map[int]error) {
 }
 
 func (b *batch[T, R]) concludeAll(whole guard.Outcome) {
-	quiet := b.from != nil && b.from.family.failAlone()
+	quiet := false
+	if b.from != nil {
+		b.from.pair.failed++
+		quiet = b.from.family.failAlone()
+	}
 	for _, it := range b.items {
 		if it.returned() {
 			it.extras.failedAlone = it.extras.failedAlone || !whole.Refused

@@ -25,7 +25,7 @@ type Dispatcher[T, R any] struct {
 
 	counts      [states]int
 	workers     workers
-	supply      Supply
+	supply      guard.Supply
 	stop        stop
 	dispatchDue bool // a job is queued that will dispatch
 
@@ -118,18 +118,18 @@ func (d *Dispatcher[T, R]) Accept(v T, terms Terms) {
 	d.dispatch()
 }
 
-// SetSupply says whether the owner can give more items.
-func (d *Dispatcher[T, R]) SetSupply(supply Supply) {
+// SetSupply says whether the owner can give more items. Unless it can, a batch does not wait to fill.
+func (d *Dispatcher[T, R]) SetSupply(supply guard.Supply) {
 	was := d.supply
 	if supply == was {
 		return
 	}
 	d.supply = supply
-	hurries := was == Flowing && d.handler.Size > 1
+	hurries := was == guard.Flowing && d.handler.Size > 1
 	if hurries {
 		d.lanes.stirFilling()
 	}
-	if hurries || supply == AtLimit && !d.paused.unlessAtLimit.Empty() {
+	if hurries || supply == guard.AtLimit && !d.paused.unlessAtLimit.Empty() {
 		d.dispatchSoon()
 	}
 }
@@ -138,7 +138,14 @@ func (d *Dispatcher[T, R]) SetSupply(supply Supply) {
 func (d *Dispatcher[T, R]) Count(s State) int { return d.counts[s] }
 
 // Empty reports whether every item has reached a final state.
-func (d *Dispatcher[T, R]) Empty() bool { return [Done]int(d.counts[:Done]) == [Done]int{} }
+func (d *Dispatcher[T, R]) Empty() bool { return d.live() == 0 }
+
+func (d *Dispatcher[T, R]) live() (items int) {
+	for _, n := range d.counts[:Done] {
+		items += n
+	}
+	return items
+}
 
 // Runnable counts the items that wait only for a worker, or for a limiter that all share.
 func (d *Dispatcher[T, R]) Runnable() int { return d.lanes.runnable }
@@ -154,7 +161,7 @@ func (d *Dispatcher[T, R]) dispatch() {
 	if d.work.Stopped() {
 		return
 	}
-	for d.supply == AtLimit && !d.paused.unlessAtLimit.Empty() {
+	for d.supply == guard.AtLimit && !d.paused.unlessAtLimit.Empty() {
 		d.paused.unlessAtLimit.Pop().review()
 	}
 	for d.workers.idle > 0 {
@@ -190,7 +197,11 @@ func (d *Dispatcher[T, R]) offerWorker(it *item[T, R]) {
 		it.Wait(0, false) // The time for retries is over.
 		return
 	}
-	admitted, probe := it.series.Admit(guard.Caller)
+	role := guard.Caller
+	if it.extras != nil && it.extras.half != nil {
+		role = guard.HalfLeader
+	}
+	admitted, probe := it.series.Admit(role)
 	if !admitted {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rebound-go/rebound/backoff"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/retry/internal/guard"
 )
@@ -12,14 +14,24 @@ import (
 // half is part of a batch that failed as a whole. It starts when all its items are Ready.
 type half[T, R any] struct {
 	family *family
+	pair   *pair
 	items  fifo.List[*item[T, R]] // those that are
-	absent int                    // those that are Waiting
+	absent int                    // those that wait for a backoff or a token
 	// rank is highest for the half that is to go first: the deepest, and of two the left.
 	rank int
 }
 
 // family is all that has come of one batch by splitting.
-type family struct{ failedAlone int }
+type family struct {
+	failedAlone int
+	succeeded   bool // some part has
+}
+
+// pair is what the two halves of one batch share.
+type pair struct {
+	failed int          // of the two
+	step   backoff.Step // of the latest backoff on the way down to them
+}
 
 // quietFailures is how many items of one batch may fail alone before the breaker hears of
 // them. Failed halves do not count toward opening it, since bad rows often lie together.
@@ -34,16 +46,24 @@ func (f *family) failAlone() (quiet bool) {
 
 // split takes a failure that no item is to blame for yet, and has the halves tried.
 func (b *batch[T, R]) split(o guard.Outcome) {
-	parent := cmp.Or(b.from, &half[T, R]{family: new(family)})
-	rank := parent.rank/2*2 + 2
-	halves := [2]half[T, R]{{family: parent.family, rank: rank + 1}, {family: parent.family, rank: rank}}
-	o.Quiet = b.from != nil
+	parent := cmp.Or(b.from, &half[T, R]{family: new(family), pair: new(pair)})
+	parent.pair.failed++
+	rank, children := parent.rank/2*2+2, &pair{step: parent.pair.step}
+	halves := [2]half[T, R]{{family: parent.family, pair: children, rank: rank + 1}, {family: parent.family, pair: children, rank: rank}}
 	var delay time.Duration
+	o.Quiet = b.from != nil
+	first := true
 	for i, it := range b.items {
 		if !it.returned() {
 			continue
 		}
-		delay, o.Quiet = cmp.Or(delay, it.series.Share(o)), true
+		hint, isOutage := it.series.Share(o)
+		if first {
+			first, delay, o.Quiet = false, hint, true
+			if !parent.family.succeeded && (isOutage || parent.pair.failed == 2) {
+				delay = max(delay, children.backOff(it.series.Rules().Delay, it.scope.Scheduler().Rand()))
+			}
+		}
 		if delay > it.series.TimeLeft() {
 			it.series.Refuse(guard.Exhausted)
 			continue
@@ -53,21 +73,27 @@ func (b *batch[T, R]) split(o guard.Outcome) {
 	}
 }
 
+// backOff returns the next wait. A panic in the strategy will come again for the item to
+// blame, once that is alone.
+func (p *pair) backOff(strategy backoff.Strategy, random float64) time.Duration {
+	p.step = backoff.Step{Retry: p.step.Retry + 1, Previous: p.step.Previous, Rand: random}
+	_ = fault.Contain(func() { p.step.Previous = strategy(p.step) })
+	return p.step.Previous
+}
+
 // moveInHalf is a part of become. An item stays in its half only on its way to a worker.
 func (it *item[T, R]) moveInHalf(from, to State) {
 	h := it.extras.half
-	switch from {
-	case Running:
-		h.absent++
-		return
-	case Waiting:
+	if from == Waiting || from == Held {
 		h.absent--
 		if !h.items.Empty() {
 			it.lane.stir()
 		}
-	default:
 	}
-	if to != Ready && to != Head {
+	switch {
+	case from == Running || from == Ready && to == Held && it.extras.pause.hold.For == guard.Token:
+		h.absent++
+	case to != Ready && to != Head:
 		it.extras.half = nil
 	}
 }
@@ -77,5 +103,9 @@ func (l *lane[T, R]) pushHalf(it *item[T, R], h *half[T, R]) {
 		i, _ := slices.BinarySearchFunc(l.halves, h, func(a, b *half[T, R]) int { return cmp.Compare(a.rank, b.rank) })
 		l.halves = slices.Insert(l.halves, i, h)
 	}
-	h.items.Push(&it.place)
+	if it.extras.pause.hold.For == guard.Token {
+		h.items.PushFront(&it.place) // It has the half's token.
+	} else {
+		h.items.Push(&it.place)
+	}
 }

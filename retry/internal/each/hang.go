@@ -43,7 +43,18 @@ func (h *hangs[T, R]) warn() {
 			return
 		}
 		it := h.calls.Pop()
-		attrs := append([]slog.Attr{slog.String("call", callNames[it.state]), slog.Duration("elapsed", elapsed)}, it.LogAttrs()...)
-		it.series.Rules().Logger().LogAttrs(it.context(), slog.LevelWarn, "a call has not returned", attrs...)
+		it.warn("a call has not returned", slog.String("call", callNames[it.state]), slog.Duration("elapsed", elapsed))
 	}
+}
+
+// warnOfWait says, once, that an item cannot give up though its breaker is closed.
+func (it *item[T, R]) warnOfWait(elapsed time.Duration) {
+	if it.series.Rules().Logger() != nil && !it.more().warned {
+		it.extras.warned = true
+		it.warn("an item waits, since its error means an outage", slog.Duration("elapsed", elapsed))
+	}
+}
+
+func (it *item[T, R]) warn(message string, attrs ...slog.Attr) {
+	it.series.Rules().Logger().LogAttrs(it.context(), slog.LevelWarn, message, append(attrs, it.LogAttrs()...)...)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 	"github.com/rebound-go/rebound/retry/internal/monitor"
 	"github.com/rebound-go/rebound/retry/internal/series"
 )
@@ -43,6 +44,7 @@ type extras[T, R any] struct {
 	calledAt    time.Duration // when its user code began, if there is a logger
 	batch       *batch[T, R]  // that it is running in
 	half        *half[T, R]   // that it is to run in
+	warned      bool          // the logger has heard that it waits with a known error
 	failedAlone bool          // so it is retried alone
 	startBy     time.Duration // its batch waits to fill no longer
 }
@@ -156,6 +158,15 @@ func (it *item[T, R]) returned() bool {
 		return false
 	}
 	return true
+}
+
+// Situation implements guard.Situated.
+func (it *item[T, R]) Situation() guard.Situation {
+	d := it.dispatcher
+	return guard.Situation{
+		Supply: d.supply, Last: d.supply == guard.Ended && d.live() == 1,
+		HoldsUpKey: it.key != nil && !it.key.behind.Empty(), Parked: it.extras != nil && it.extras.parking.isBack,
+	}
 }
 
 // End implements series.Driver.

@@ -89,7 +89,7 @@ func (it *item[T, R]) park(now time.Duration) {
 // markFollowers has the items of the same lane that are behind this one's key be parked
 // too, if the source is at a limit. Their guard holds them as it does this one.
 func (it *item[T, R]) markFollowers() {
-	if it.key == nil || it.dispatcher.supply != AtLimit {
+	if it.key == nil || it.dispatcher.supply != guard.AtLimit {
 		return
 	}
 	for follower := range it.key.behind.All() {
@@ -138,7 +138,7 @@ func (it *item[T, R]) pauseAgain() {
 	}
 	again := p.hold
 	again.AtMost = 0 // It has given up its place with the guards, and must ask again.
-	if again.For == guard.Turn {
+	if again.For.InLine() {
 		again.For = guard.Token // Nor is it first in its lane any more.
 	}
 	it.Hold(again)

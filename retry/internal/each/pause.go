@@ -28,11 +28,12 @@ func (it *item[T, R]) Wait(delay time.Duration, outage bool) {
 // Hold implements series.Driver.
 func (it *item[T, R]) Hold(h guard.Hold) {
 	d, now := it.dispatcher, sched.Now()
-	w := wait{awaits: aTurn, ends: never, sure: h.AtLeast, own: d.opts.Park != nil && !d.lanes.usual.guards.Has(h.By)}
+	w := wait{awaits: aTurn, ends: never, sure: h.AtLeast, own: d.opts.Park != nil && h.For != guard.Room && !d.lanes.usual.guards.Has(h.By)}
 	if h.AtMost < guard.Forever {
 		w.ends = now + h.AtMost
 	}
-	if h.For == guard.Turn {
+	it.more().pause.hold.For = h.For // A half keeps the item only while it waits for a token.
+	if h.For.InLine() {
 		it.become(Head)
 		it.lane.setHead(it)
 	} else {
@@ -42,6 +43,9 @@ func (it *item[T, R]) Hold(h guard.Hold) {
 		w.awaits, w.laneDue = aService, h.Since+d.opts.ParkAfter
 	} else if w.own {
 		w.laneDue = now + d.opts.ParkAfter - it.lane.beginHold(h, now)
+	}
+	if h.Known && now-h.Since >= hangTime {
+		it.warnOfWait(now - h.Since)
 	}
 	it.pause(w, h)
 }
@@ -70,7 +74,7 @@ func (it *item[T, R]) review() {
 	d, p, now := it.dispatcher, &it.extras.pause, sched.Now()
 	p.parkableAt = it.parkableAt()
 	leavesAt := p.leavesAt(outlook{
-		now: now, parkAfter: d.opts.ParkAfter, atLimit: d.supply == AtLimit,
+		now: now, parkAfter: d.opts.ParkAfter, atLimit: d.supply == guard.AtLimit,
 		stopping: d.stop.begun, graceEnds: d.stop.graceEnds, canLeave: it.canLeave(),
 	})
 	switch next := min(p.ends, leavesAt); {
@@ -83,7 +87,7 @@ func (it *item[T, R]) review() {
 	case next != never:
 		it.setTimer(next - now)
 	}
-	if p.own && p.awaits == aTurn && d.supply != AtLimit && !p.unlessAtLimit.Linked() {
+	if p.own && p.awaits == aTurn && d.supply != guard.AtLimit && !p.unlessAtLimit.Linked() {
 		d.paused.unlessAtLimit.Push(&p.unlessAtLimit)
 	}
 }

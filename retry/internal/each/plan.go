@@ -7,6 +7,7 @@ package each
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
@@ -78,8 +79,8 @@ type Owner[T, R any] interface {
 	// scope has stopped, or a stop has left it to the broker. It is not called once the
 	// whole dispatcher has stopped.
 	Left(item T, size int)
-	// Probe asks for one more item, even beyond the limits, because an open breaker needs
-	// untried work.
+	// Probe asks for one more item, beyond the limits and within the ProbeLimits, because a
+	// breaker needs untried work.
 	Probe()
 	// Stop says that a graceful stop has begun, so that nothing more is to be taken.
 	Stop()
@@ -108,12 +109,9 @@ func Measure[T any](size func(T) int, item T) (n int, unfit error) {
 	return n, unfit
 }
 
-// Supply says whether an Owner can give more items.
-type Supply uint8
-
-// The supplies. Unless it is Flowing, a batch does not wait to fill.
-const (
-	Flowing Supply = iota
-	AtLimit        // none will come until some have gone
-	Ended
-)
+// ProbeLimits returns how far probes may take an Owner beyond its limits, however many
+// breakers there are.
+func (l Limits) ProbeLimits() (pending, bytes int) {
+	const most = math.MaxInt / 2
+	return max(2*min(l.MaxPending, most), 100), 2 * min(l.MaxBytes, most)
+}

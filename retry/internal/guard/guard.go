@@ -44,9 +44,9 @@ type Permit interface {
 	Flowing()
 	// Heed takes the hint of any call that failed, such as one copy of a hedged attempt.
 	Heed(hint time.Duration)
-	// Report takes the attempt's outcome. It may excuse a failure, which then uses up no
-	// retry and is followed by no backoff.
-	Report(Outcome) (excused bool)
+	// Report takes the attempt's outcome, and rules on a failure. It may change the Fault,
+	// for the guards that follow.
+	Report(*Outcome) Ruling
 	// Reserve is asked before the wait for a retry, and returns the reason if the work
 	// should give up instead.
 	Reserve() Reason
@@ -64,6 +64,11 @@ type Work struct {
 	Clock   sched.Scheduler
 	Logger  *slog.Logger
 	Waker   Waker
+	Item    Situated // nil for other kinds
+
+	// RetryAfter is set by a guard that refuses a call without a fault of the call's. It says
+	// when to come back.
+	RetryAfter time.Duration
 	// Panicked is set by a guard whose user code has panicked on the work's behalf. That ends the work.
 	Panicked error
 }
@@ -81,3 +86,24 @@ const (
 // Waker ends a hold. A guard may call it on any goroutine, under its own lock, and more
 // often than needed.
 type Waker interface{ Wake() }
+
+// Situated is an item. A guard may ask it only during Admit and Report.
+type Situated interface{ Situation() Situation }
+
+// Situation is what an item means to its source.
+type Situation struct {
+	Supply     Supply
+	Last       bool // its source has ended, and no other item is left
+	HoldsUpKey bool // other items wait behind it
+	Parked     bool // it has come back from parking
+}
+
+// Supply says whether a source can give more items.
+type Supply uint8
+
+// The supplies.
+const (
+	Flowing Supply = iota
+	AtLimit        // none will come until some have gone
+	Ended
+)

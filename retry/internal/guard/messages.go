@@ -16,6 +16,7 @@ type Role uint8
 // The roles.
 const (
 	Caller      Role = iota // it makes a call of its own, or leads a batch
+	HalfLeader              // it leads half of a batch that failed, which costs as a retry does
 	BatchMember             // it shares a call that was admitted for another item
 	Copy                    // it is a hedge's copy, which waits for nothing
 )
@@ -70,6 +71,7 @@ type Hold struct {
 	AtLeast time.Duration // how long it is sure to last
 	Spacing time.Duration // the least time between the ends of two such holds
 	Since   time.Duration // for Service: when the trouble began
+	Known   bool          // for Service: the breaker is closed, but the item's error is known to mean an outage
 }
 
 // Awaited is what held work waits for.
@@ -79,8 +81,12 @@ type Awaited uint8
 const (
 	Service Awaited = iota // one that may be down: for a breaker to close, or for evidence
 	Token
-	Turn // all other work under the same guards has to wait behind it
+	Turn
+	Room // in a breaker's slow start
 )
+
+// InLine reports whether all other work under the same guards has to wait behind.
+func (a Awaited) InLine() bool { return a >= Turn }
 
 // Outcome is how an attempt went. The zero Outcome is a success.
 type Outcome struct {
@@ -88,10 +94,12 @@ type Outcome struct {
 	Hint  time.Duration // from After, within WithMaxHint
 	Fault Fault
 
-	Refused bool // a breaker inside the attempt was open
-	Last    bool // the work gives up, unless a guard excuses the failure
-	Quiet   bool // another item's report speaks for the call that this one shared
-	Shared  bool // the call failed as a whole, so the item is not to blame
+	Skipped  bool // it is a success that says nothing of the service
+	TimedOut bool
+	Refused  bool // a guard inside the attempt turned a call away, which says nothing either
+	Last     bool // the work gives up, unless a guard excuses the failure
+	Quiet    bool // another item's report speaks for the call that this one shared
+	Shared   bool // the call failed as a whole, so the item is not to blame
 }
 
 // Fault is where the cause of a failure lies.
@@ -99,7 +107,18 @@ type Fault uint8
 
 // The faults.
 const (
-	Unknown  Fault = iota
-	Inherent       // in the work itself: the error is Permanent, or If rejects it
-	Bug            // in the program: a panic, or a misuse of the library
+	Unknown Fault = iota
+	Outage        // in the service: the error is known to mean that
+	Answer        // in the work itself: the error is Permanent, or If rejects it
+	Bug           // in the program: a panic, or a misuse of the library
+)
+
+// Ruling is what a guard makes of a failure.
+type Ruling uint8
+
+// The rulings. The last that any guard gives counts.
+const (
+	Charged   Ruling = iota // it uses up a retry
+	Excused                 // it does not, and no backoff follows
+	Undecided               // the next Admit says whether there is to be another attempt
 )

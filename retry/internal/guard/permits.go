@@ -7,10 +7,11 @@ import (
 
 // Permits is one piece of work's standing with all its guards. A nil *Permits has none.
 type Permits struct {
-	work   Work
-	all    [places]Permit
-	holder Permit // the one that holds the work, if any does
-	hold   *Hold
+	work    Work
+	all     [places]Permit
+	holder  Permit // the one that holds the work, if any does
+	hold    *Hold
+	outcome Outcome // the latest
 }
 
 // Join introduces some work to the guards.
@@ -54,7 +55,7 @@ func (ps *Permits) Admit(r Request) (sum Admission) {
 	if ps == nil {
 		return sum
 	}
-	ps.holder = nil
+	ps.holder, ps.work.RetryAfter = nil, 0
 	for _, p := range ps.all {
 		if p == nil {
 			continue
@@ -68,6 +69,9 @@ func (ps *Permits) Admit(r Request) (sum Admission) {
 		if sum.Verdict == Probe || sum.Refund > 0 {
 			r.Follows = min(r.Follows, ExcusedFailure)
 		}
+		if sum.Verdict == Probe && r.Role == HalfLeader {
+			r.Role = Caller
+		}
 		if a.Verdict == Held {
 			ps.holder, ps.hold = p, a.Hold
 		}
@@ -80,7 +84,7 @@ func (ps *Permits) Hold() Hold { return *ps.hold }
 
 // StepAside lets others have the turn that the work was waiting for.
 func (ps *Permits) StepAside() {
-	if ps != nil && ps.holder != nil && ps.hold.For == Turn {
+	if ps != nil && ps.holder != nil && ps.hold.For.InLine() {
 		ps.holder.Withdraw()
 		ps.holder = nil
 	}
@@ -113,11 +117,25 @@ func (ps *Permits) Heed(hint time.Duration) {
 	}
 }
 
-// Report is [Permit.Report] for all, once they have heeded the outcome's hint.
-func (ps *Permits) Report(o Outcome) (excused bool) {
+// Report is [Permit.Report] for all, once they have heeded the outcome's hint. They hear
+// nothing of a refusal. It also returns the Fault, as they have left it.
+func (ps *Permits) Report(o Outcome) (ruling Ruling, _ Fault) {
+	if ps == nil || o.Refused {
+		ps.Withdraw()
+		return Charged, o.Fault
+	}
 	ps.Heed(o.Hint)
-	ps.each(func(p Permit) { excused = p.Report(o) || excused })
-	return excused
+	ps.outcome = o
+	ps.each(func(p Permit) { ruling = max(ruling, p.Report(&ps.outcome)) })
+	return ruling, ps.outcome.Fault
+}
+
+// RetryAfter returns [Work.RetryAfter].
+func (ps *Permits) RetryAfter() time.Duration {
+	if ps == nil {
+		return 0
+	}
+	return ps.work.RetryAfter
 }
 
 // Reserve is [Permit.Reserve] for all, up to the first that refuses.

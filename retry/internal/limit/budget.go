@@ -110,7 +110,7 @@ func (p *budgetPermit) Admit(r guard.Request) guard.Admission {
 	p.earns = r.Follows == guard.NoFailure && !p.begun
 	mayWait := p.work.Kind == guard.Item && r.Role != guard.Copy
 	switch {
-	case r.Follows != guard.ChargedFailure:
+	case r.Follows != guard.ChargedFailure && r.Role != guard.HalfLeader:
 		p.Withdraw()
 	case p.obtain(mayWait):
 	case mayWait:
@@ -136,7 +136,7 @@ func (p *budgetPermit) Flowing() {}
 
 func (p *budgetPermit) Heed(time.Duration) {}
 
-func (p *budgetPermit) Report(guard.Outcome) bool { return false }
+func (p *budgetPermit) Report(*guard.Outcome) guard.Ruling { return guard.Charged }
 
 // Reserve has a call or a stream pay before its wait, so that it need not wait in vain.
 func (p *budgetPermit) Reserve() guard.Reason {

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -13,12 +14,12 @@ import (
 
 // Limiter is the inside of retry.Limiter.
 type Limiter struct {
-	concurrent int
+	maxWait time.Duration
 
 	mu       sync.Mutex
 	timeline guard.Timeline
 	rate     rate
-	running  int
+	places   places
 	arrivals uint64
 	waiting  int
 	// Calls from inside an attempt line up apart. Behind those that wait for that
@@ -27,11 +28,21 @@ type Limiter struct {
 	alarm        guard.Alarm
 }
 
-// NewLimiter returns a limiter that has its whole burst. A perSecond of 0 means no rate.
-func NewLimiter(perSecond float64, burst, concurrent int) *Limiter {
-	l := &Limiter{rate: rate{burst: burst}, concurrent: concurrent}
-	if perSecond > 0 {
-		l.rate.interval = time.Duration(min(math.Round(float64(time.Second)/perSecond), float64(guard.Forever/4)))
+// LimiterOptions is retry.LimiterOptions, which is documented there.
+type LimiterOptions struct {
+	PerSecond  float64
+	Burst      int
+	Concurrent int
+	Adaptive   bool
+	MaxWait    time.Duration
+}
+
+// NewLimiter returns a limiter that has its whole burst.
+func NewLimiter(opts LimiterOptions) *Limiter {
+	l := &Limiter{maxWait: min(opts.MaxWait, guard.Forever/2), rate: rate{burst: cmp.Or(opts.Burst, 1)}}
+	l.places = places{most: cmp.Or(opts.Concurrent, math.MaxInt), adaptive: opts.Adaptive, limit: float64(opts.Concurrent)}
+	if opts.PerSecond > 0 {
+		l.rate.interval = time.Duration(min(math.Round(float64(time.Second)/opts.PerSecond), float64(guard.Forever/4)))
 	}
 	return l
 }
@@ -46,7 +57,7 @@ func (l *Limiter) now(clock sched.Scheduler) time.Duration {
 
 // first returns the waiter whose turn is next, unless all wait for a place.
 func (l *Limiter) first() *limiterPermit {
-	outer := !l.line.Empty() && l.running < l.concurrent
+	outer := !l.line.Empty() && l.places.taken < l.places.allowed()
 	switch {
 	case !l.nested.Empty() && (!outer || l.nested.Front().arrival < l.line.Front().arrival):
 		return l.nested.Front()
@@ -84,6 +95,9 @@ type limiterPermit struct {
 	outer, attempt *guard.Inside
 	hold           guard.Hold
 	arrival        uint64
+	arrivedAt      time.Duration
+	turn           uint64 // the one that it has taken, or 0
+	flowing        bool
 	place          fifo.Link[*limiterPermit]
 	role           guard.Role
 	hasPlace       bool // it counts toward Concurrent
@@ -98,7 +112,7 @@ func (l *Limiter) Join(w *guard.Work) guard.Permit {
 
 func (p *limiterPermit) Admit(r guard.Request) guard.Admission {
 	l := p.limiter
-	if r.Role == guard.BatchMember || r.Role == guard.Caller && p.outer.FirstCall() {
+	if r.Role == guard.BatchMember || r.Role != guard.Copy && p.outer.FirstCall() {
 		return guard.Admission{}
 	}
 	l.mu.Lock()
@@ -110,6 +124,7 @@ func (p *limiterPermit) Admit(r guard.Request) guard.Admission {
 	now, ahead := l.now(p.work.Clock), 0
 	if !p.place.Linked() {
 		ahead = l.waiting
+		p.arrivedAt = now
 		p.lineUp(r.Role)
 	}
 	first, wait := l.first() == p, l.rate.waitBehind(0, now)
@@ -117,13 +132,20 @@ func (p *limiterPermit) Admit(r guard.Request) guard.Admission {
 		p.take(now)
 		return guard.Admission{}
 	}
-	if !r.Deadline.IsZero() && l.rate.waitBehind(ahead, now) > time.Until(r.Deadline) {
+	expected, atMost := l.rate.waitBehind(ahead, now), guard.Forever
+	if l.maxWait > 0 && p.work.Kind == guard.Call {
+		if atMost = p.arrivedAt + l.maxWait - now; atMost <= 0 || expected > atMost {
+			p.work.RetryAfter = max(expected, l.maxWait)
+			return guard.Admission{Verdict: guard.Refused, Reason: guard.NoTime}
+		}
+	}
+	if !r.Deadline.IsZero() && expected > time.Until(r.Deadline) {
 		return guard.Admission{Verdict: guard.Refused, Reason: guard.NoTime}
 	}
 	if first {
 		l.callNext()
 	}
-	p.hold = guard.Hold{By: l, For: guard.Turn, AtMost: guard.Forever, AtLeast: wait, Spacing: l.rate.interval}
+	p.hold = guard.Hold{By: l, For: guard.Turn, AtMost: atMost, AtLeast: wait, Spacing: l.rate.interval}
 	return guard.Admission{Verdict: guard.Held, Hold: &p.hold}
 }
 
@@ -132,7 +154,7 @@ func (p *limiterPermit) lineUp(role guard.Role) {
 	l.arrivals++
 	l.waiting++
 	p.arrival, p.role = l.arrivals, role
-	if role == guard.Caller && p.outer.Running() {
+	if role != guard.Copy && p.outer.Running() {
 		l.nested.Push(&p.place)
 	} else {
 		l.line.Push(&p.place)
@@ -148,10 +170,10 @@ func (p *limiterPermit) leaveLine() {
 
 func (p *limiterPermit) take(now time.Duration) {
 	l := p.limiter
-	l.rate.take(now)
+	p.turn = l.rate.take(now)
 	if p.place.In(&l.line) {
 		p.hasPlace = true
-		l.running++
+		l.places.taken++
 	}
 	p.leaveLine()
 	l.callNext()
@@ -167,6 +189,8 @@ func (p *limiterPermit) Begin(ctx context.Context) context.Context {
 
 // Flowing has a copy that has won go on in the place of the original.
 func (p *limiterPermit) Flowing() {
+	p.adapt(&guard.Outcome{})
+	p.flowing = true
 	if p.role == guard.Copy {
 		p.release()
 	}
@@ -181,14 +205,42 @@ func (p *limiterPermit) Heed(hint time.Duration) {
 	l.callNext()
 }
 
-func (p *limiterPermit) Report(guard.Outcome) bool {
+func (p *limiterPermit) Report(o *guard.Outcome) guard.Ruling {
+	if o.Skipped && !o.Quiet && p.turn > 0 && p.attempt.FirstCall() {
+		p.giveBackTurn()
+	}
+	p.adapt(o)
 	p.Withdraw()
-	return false
+	return guard.Charged
+}
+
+func (p *limiterPermit) giveBackTurn() {
+	l := p.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rate.giveBack(p.turn)
+}
+
+func (p *limiterPermit) adapt(o *guard.Outcome) {
+	l := p.limiter
+	if !l.places.adaptive || !p.hasPlace {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case o.Fault == guard.Outage || o.TimedOut:
+		l.places.lower()
+	case o.Err == nil && !o.Skipped && !p.flowing:
+		l.places.succeed()
+		l.callNext()
+	}
 }
 
 func (p *limiterPermit) Reserve() guard.Reason { return guard.NoReason }
 
 func (p *limiterPermit) Withdraw() {
+	p.turn, p.flowing = 0, false
 	p.attempt.End()
 	p.release()
 }
@@ -203,7 +255,7 @@ func (p *limiterPermit) release() {
 	changed := p.hasPlace || l.first() == p
 	if p.hasPlace {
 		p.hasPlace = false
-		l.running--
+		l.places.taken--
 	}
 	p.leaveLine()
 	if changed {

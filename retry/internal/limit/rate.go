@@ -16,6 +16,8 @@ type rate struct {
 
 	rested    time.Duration // from then on, the whole burst is there
 	heldUntil time.Duration // by a hint
+	turns     uint64        // so far
+	before    time.Duration // rested, without the latest
 	behind    bool          // a timer was late, and the turns have yet to catch up
 }
 
@@ -26,12 +28,21 @@ func (r *rate) waitBehind(ahead int, now time.Duration) time.Duration {
 	return max(time.Duration(min(max(paced, 0), float64(guard.Forever))), r.heldUntil-now)
 }
 
-// take counts a turn.
-func (r *rate) take(now time.Duration) {
+// take counts a turn, and returns its number.
+func (r *rate) take(now time.Duration) uint64 {
 	from := max(r.rested, r.heldUntil)
 	r.behind = r.behind && from < now && now-from <= timerSlack
 	if !r.behind {
 		from = max(from, now)
 	}
-	r.rested = min(from+r.interval, now+guard.Forever)
+	r.before, r.rested = r.rested, min(from+r.interval, now+guard.Forever)
+	r.turns++
+	return r.turns
+}
+
+// giveBack undoes a turn that was not used, unless a later one has been taken.
+func (r *rate) giveBack(turn uint64) {
+	if turn == r.turns {
+		r.rested = r.before
+	}
 }

@@ -21,14 +21,15 @@ func TryBatch[T any](ctx context.Context, it *Item, handle func(context.Context,
 	return err
 }
 
-// ReadBatch reads what TryBatch returned, for a batch of the given size. It returns the
-// errors of the items that failed, or else the failure of the whole batch. A mistake in
-// the handler must end the stream.
-func (it *Item) ReadBatch(err error, size int) (named map[int]error, whole guard.Outcome, mistake error) {
+// ReadBatch reads what TryBatch returned for the items of a batch, which it leads. It returns
+// the errors of those that failed, or else the failure of the whole batch, which may also
+// be skipped. A mistake in the handler must end the stream.
+func (it *Item) ReadBatch(err error, size int, member func(int) *Item) (named map[int]error, whole guard.Outcome, mistake error) {
 	panicked := fault.Contain(func() {
 		var ok bool
 		switch named, ok = namedIn(err, size); {
 		case ok:
+			named, whole.Skipped = it.takeSkips(named, size, member)
 		case errors.Is(err, errEmptyBatchError):
 			whole.Err, mistake = err, errEmptyBatchError
 		case size == 1:
@@ -43,6 +44,23 @@ func (it *Item) ReadBatch(err error, size int) (named map[int]error, whole guard
 	return named, whole, mistake
 }
 
+// takeSkips marks the members that were skipped, and returns the errors of the others.
+func (it *Item) takeSkips(named map[int]error, size int, member func(int) *Item) (failed map[int]error, all bool) {
+	if len(named) == 0 && !it.series.skipped {
+		return nil, false
+	}
+	whole, all, failed := it.series.skipped, true, map[int]error{}
+	for i := range size {
+		s := &member(i).series
+		if err := s.Unskip(named[i]); err != nil {
+			failed[i] = err
+		}
+		s.skipped = s.skipped || whole
+		all = all && s.skipped
+	}
+	return failed, all
+}
+
 // traced is a handler's BatchError, with the indexes that the items had before the call.
 type traced struct {
 	wrapped
@@ -50,6 +68,8 @@ type traced struct {
 	// partial says that some items succeeded. The call has done its work, so it wins
 	// over a hedge's other copies.
 	partial bool
+	// harmless says that none failed, though some may have been skipped.
+	harmless bool
 }
 
 // trace follows the items that err names, from where the handler left them to where
@@ -62,7 +82,7 @@ func trace[T any](err error, before func() []T, after []T) error {
 	case len(named) == 0:
 		return errEmptyBatchError
 	}
-	origins, items := moves.Origins(before(), after), map[int]error{}
+	origins, items, failed := moves.Origins(before(), after), map[int]error{}, 0
 	for i, failure := range named {
 		if failure == nil {
 			continue
@@ -71,8 +91,11 @@ func trace[T any](err error, before func() []T, after []T) error {
 			return &traced{wrapped: wrapped{err}}
 		}
 		items[origins[i]] = failure
+		if !isSkip(failure) {
+			failed++
+		}
 	}
-	return &traced{wrapped{err}, items, len(items) < len(after)}
+	return &traced{wrapped{err}, items, failed < len(after), failed == 0}
 }
 
 // namedIn returns the errors of single items that err has, for a batch of the given size.

@@ -14,8 +14,9 @@ import (
 // Failure is what a policy makes of an attempt's error.
 type Failure struct {
 	guard.Outcome
-	Final            bool // no retry may follow
-	panicked, misuse bool
+	Final                       bool // no retry may follow
+	panicked, misuse, permanent bool
+	open                        bool // a breaker inside the attempt turned a call away
 }
 
 // Judge reads an error's marks, and asks the policy's predicates about it.
@@ -27,19 +28,30 @@ func (r *Rules) Judge(err error) (f Failure) {
 func (f *Failure) read(r *Rules, err error) {
 	var m marks
 	m.read(err, false)
-	f.Err, f.Hint, f.panicked, f.misuse = err, min(m.hint, r.MaxHint), m.panicked, m.misuse
+	f.Err, f.Hint, f.panicked, f.misuse, f.open = err, min(max(m.hint, m.retryAfter), r.MaxHint), m.panicked, m.misuse, m.open
+	f.Refused = m.open || m.retryAfter > 0
 	switch {
 	case m.panicked || m.misuse:
-		f.Fault = guard.Bug
+		f.Fault, f.Refused = guard.Bug, false
 	case m.permanent:
-		f.Fault = guard.Inherent
+		f.Fault, f.permanent = guard.Answer, true
 	default:
-		f.Refused = m.open
 		if own := r.rejected(err); own != nil {
-			f.Err, f.Fault = own, guard.Inherent
+			f.Err, f.Fault = own, guard.Answer
+		} else if m.outage {
+			f.Fault = guard.Outage
 		}
 	}
-	f.Final = f.Fault != guard.Unknown || m.unrepeatable
+	f.Final = f.Fault >= guard.Answer || m.unrepeatable
+	f.TimedOut = r.guarded && !m.panicked && IsTimeout(err)
+}
+
+// Heed has a limiter hold for the hint of a failure that is not reported, as a copy's is
+// not. The hint of a refusal is for this work alone.
+func (f *Failure) Heed(ps *guard.Permits) {
+	if !f.Refused {
+		ps.Heed(f.Hint)
+	}
 }
 
 // rejected returns the task's own error in err, if the policy's predicates reject that.

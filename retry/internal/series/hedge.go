@@ -81,7 +81,7 @@ func (h *hedge[T]) run(ctx context.Context, ps *guard.Permits) {
 			f = Failure{Outcome: guard.Outcome{Err: fault.Recovered(recover())}, Final: true, panicked: true}
 		}
 		h.clock.Rejoin(ticket)
-		cmp.Or(ps, h.permits).Heed(f.Hint)
+		f.Heed(cmp.Or(ps, h.permits))
 		ps.Leave()
 		h.finish(value, f, echo)
 	}()
@@ -89,7 +89,7 @@ func (h *hedge[T]) run(ctx context.Context, ps *guard.Permits) {
 	named, _ := errors.AsType[*traced](err)
 	f.Err, echo = err, err != nil && isEcho(err)
 	switch {
-	case err == nil || named != nil && named.partial:
+	case err == nil || isSkip(err) || named != nil && named.partial:
 		f.Final = true
 	case h.ctx.Err() == nil || !echo:
 		f = h.rules.Judge(err)

@@ -19,6 +19,7 @@ type Item struct {
 // Driver takes an Item's steps, other than the attempts.
 type Driver interface {
 	guard.Waker
+	guard.Situated
 	// Wait has Admit called after a backoff. If outage is set, the cause is a breaker
 	// inside the handler.
 	Wait(delay time.Duration, outage bool)
@@ -33,7 +34,7 @@ type Driver interface {
 // Init readies the series, and introduces it to its guards.
 func (it *Item) Init(ctx context.Context, rules *Rules, clock sched.Scheduler, driver Driver) {
 	it.series.rules, it.series.clock, it.series.kind, it.driver = rules, clock, guard.Item, driver
-	it.series.Join(ctx, driver)
+	it.series.join(ctx, driver, driver)
 }
 
 // Rules returns the item's rules.
@@ -74,7 +75,8 @@ func (it *Item) Begin(ctx context.Context) context.Context { return it.series.Be
 // Try makes the item's attempt. It reads only what does not change in the series.
 func Try[T, R any](ctx context.Context, it *Item, handle func(context.Context, T) (R, error), input T) (R, error) {
 	if it.series.rules.callsDirectly() {
-		return handle(ctx, input)
+		value, err := handle(ctx, input)
+		return value, it.series.Unskip(err)
 	}
 	return try(ctx, &it.series, func(ctx context.Context) (R, error) { return handle(ctx, input) })
 }
@@ -90,15 +92,15 @@ func (it *Item) Conclude(err error, quiet bool) {
 }
 
 // Share takes the failure of a call that the item shared, and is not to blame for. It
-// returns how long the error asks the next call to wait.
-func (it *Item) Share(o guard.Outcome) time.Duration {
+// returns how long the error asks the next call to wait, and whether it means an outage.
+func (it *Item) Share(o guard.Outcome) (hint time.Duration, isOutage bool) {
 	s := &it.series
 	o.Shared = true
-	if panicked := fault.Contain(func() { s.permits.Report(o) }); panicked != nil {
+	if panicked := fault.Contain(func() { _, o.Fault = s.permits.Report(o) }); panicked != nil {
 		s.permits.Withdraw() // It will panic again for the item to blame, once that is alone.
 	}
 	s.excuse()
-	return s.stretch(o.Hint)
+	return s.stretch(o.Hint), o.Fault == guard.Outage
 }
 
 // Interrupt takes the error of an attempt that was cancelled, which counts for nothing.

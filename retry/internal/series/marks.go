@@ -1,6 +1,9 @@
 package series
 
 import (
+	"errors"
+	"net"
+	"syscall"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -23,6 +26,46 @@ func After(err error, d time.Duration) error {
 	return &hinted{wrapped{err}, d}
 }
 
+// Outage is retry.Outage.
+func Outage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &outageMark{wrapped{err}}
+}
+
+type outageMark struct{ wrapped }
+
+func (*outageMark) Is(target error) bool { return target == fault.ErrOutage }
+
+// meansOutage reports whether err itself, and not what it wraps, is known to mean an outage.
+func meansOutage(err error) bool {
+	switch e := err.(type) { //nolint:errorlint // The caller unwraps.
+	case *net.OpError:
+		return e.Op == "dial"
+	case *net.DNSError:
+		return true
+	case syscall.Errno:
+		return e == syscall.ECONNREFUSED
+	case interface{ Is(error) bool }:
+		return e.Is(fault.ErrOutage)
+	}
+	return false
+}
+
+// isSkip reports whether err is ErrSkip, and is not joined with any other.
+func isSkip(err error) bool {
+	if !errors.Is(err, Public.Skip) || IsPanic(err) {
+		return false
+	}
+	for part := range fault.Tree(err) {
+		if _, ofSomeItems := Public.Named(part); ofSomeItems {
+			return false
+		}
+	}
+	return fault.Only(err, func(part error) bool { return errors.Is(part, Public.Skip) })
+}
+
 // wrapped reads and matches exactly like the error inside.
 type wrapped struct{ error }
 
@@ -42,7 +85,9 @@ type hinted struct {
 type marks struct {
 	permanent, panicked, misuse bool
 	unrepeatable                bool
+	outage                      bool
 	open                        bool          // it has ErrOpen
+	retryAfter                  time.Duration // of a guard that turned a call away
 	hint                        time.Duration // the longest
 }
 
@@ -51,7 +96,8 @@ type marks struct {
 func (m *marks) read(err error, isSpent bool) {
 	for err != nil {
 		m.open = m.open || err == Public.Reasons[guard.Open] //nolint:errorlint // This is the unwrapping.
-		switch e := err.(type) {                             //nolint:errorlint // This is the unwrapping.
+		m.outage, m.retryAfter = m.outage || meansOutage(err), max(m.retryAfter, Public.RetryAfter(err))
+		switch e := err.(type) { //nolint:errorlint // This is the unwrapping.
 		case *fault.PanicError:
 			m.panicked = true
 			return

@@ -58,6 +58,9 @@ func (r *Rules) Logger() *slog.Logger { return r.logger }
 // SetLogger sets it.
 func (r *Rules) SetLogger(logger *slog.Logger) { r.logger = logger }
 
+// Delay returns the policy's backoff for a step.
+func (r *Rules) Delay(step backoff.Step) time.Duration { return r.Backoff(step) }
+
 func (r *Rules) endless() bool { return r.MaxRetries == math.MaxInt }
 
 var defaults = &Rules{
@@ -85,10 +88,12 @@ func RulesOf(p interface{ rules() *Rules }) *Rules { return p.rules() }
 // Public has the errors that package retry declares, for its users to find there. That
 // package sets it as it is initialised.
 var Public struct {
-	Reasons   [guard.Reasons]error
-	Completed error
-	// Error makes a *retry.Error.
-	Error func(attempts int, elapsed time.Duration, reason, last error) error
+	Reasons         [guard.Reasons]error
+	Completed, Skip error
+	// Error makes a *retry.Error. retryAfter is 0 unless a guard has turned a call away.
+	Error func(attempts int, elapsed time.Duration, reason, last error, retryAfter time.Duration) error
+	// RetryAfter returns that of err, if err itself is a *retry.Error, and otherwise 0.
+	RetryAfter func(err error) time.Duration
 	// Named returns what is in err, if err itself is a retry.BatchError.
 	Named func(err error) (map[int]error, bool)
 }

@@ -32,6 +32,7 @@ type Series struct {
 	kind     guard.Kind
 	past     guard.Past // what the next attempt follows
 	delayed  bool       // the next attempt has had to wait for more than its backoff
+	skipped  bool       // the latest attempt returned ErrSkip
 	gaveUp   bool       // the OnGiveUp hooks have had their turn
 	refusals uint8      // attempts in a row that a breaker inside the handler refused
 }
@@ -76,9 +77,11 @@ func New(rules *Rules, clock sched.Scheduler, kind guard.Kind) Series {
 }
 
 // Join introduces the series to its policy's guards, if there are any.
-func (s *Series) Join(ctx context.Context, w guard.Waker) {
+func (s *Series) Join(ctx context.Context, w guard.Waker) { s.join(ctx, w, nil) }
+
+func (s *Series) join(ctx context.Context, w guard.Waker, item guard.Situated) {
 	if r := s.rules; r.guarded {
-		s.permits = r.guards.Join(guard.Work{Context: ctx, Kind: s.kind, Endless: r.endless(), Clock: s.clock, Logger: r.logger, Waker: w})
+		s.permits = r.guards.Join(guard.Work{Context: ctx, Kind: s.kind, Endless: r.endless(), Clock: s.clock, Logger: r.logger, Waker: w, Item: item})
 	}
 }
 
@@ -156,21 +159,27 @@ func (s *Series) Conclude(ctx context.Context, err error) Step { return s.conclu
 
 func (s *Series) conclude(ctx context.Context, err error, quiet bool) Step {
 	if err == nil {
-		s.permits.Report(guard.Outcome{})
+		s.permits.Report(guard.Outcome{Skipped: s.skipped, Quiet: quiet})
 		return Step{}
 	}
 	before := s.last
 	s.record(err)
 	var f Failure
 	f.read(s.rules, err)
-	if s.kind == guard.Item && f.Refused {
-		return s.standBack(ctx)
+	if s.kind == guard.Item && f.Refused && !f.permanent {
+		return s.standBack(ctx, &f)
 	}
 	f.Quiet, f.Last, s.refusals = quiet, f.Final || int(s.charged) >= s.rules.MaxRetries, 0
-	excused := s.permits != nil && s.permits.Report(f.Outcome)
-	if panicked := s.permits.Panicked(); panicked != nil {
-		return s.giveUp(panicked)
-	} else if excused {
+	ruling := guard.Charged
+	if s.permits != nil {
+		ruling, _ = s.permits.Report(f.Outcome)
+	}
+	switch {
+	case s.permits.Panicked() != nil:
+		return s.giveUp(s.permits.Panicked())
+	case ruling == guard.Undecided && f.Hint == 0:
+		return Step{Do: Wait} // No hook may say "retrying" yet.
+	case ruling != guard.Charged:
 		return s.retry(ctx, s.stretch(f.Hint))
 	}
 	s.past = guard.ChargedFailure
@@ -196,13 +205,19 @@ func (s *Series) concludeSafely(ctx context.Context, err error, quiet bool) (st 
 	return st
 }
 
-// standBack is what follows when a breaker inside an item's handler was open. That
-// says nothing about the item, or about the service of its own policy.
-func (s *Series) standBack(ctx context.Context) Step {
+// standBack is what follows when a guard inside an item's handler has turned a call away.
+// That says nothing about the item, or about the service of its own policy.
+func (s *Series) standBack(ctx context.Context, f *Failure) Step {
 	s.permits.Withdraw()
 	s.refusals = min(s.refusals+1, 64)
-	st := s.retry(ctx, guard.DefaultCooldown(backoff.Step{Retry: int(s.refusals), Rand: s.clock.Rand()}))
-	st.cause = outage
+	delay := f.Hint
+	if delay == 0 {
+		delay = guard.DefaultCooldown(backoff.Step{Retry: int(s.refusals), Rand: s.clock.Rand()})
+	}
+	st := s.retry(ctx, delay)
+	if f.open {
+		st.cause = outage
+	}
 	return st
 }
 
@@ -251,7 +266,7 @@ func (s *Series) Fail(err error) Step {
 
 // refuse ends the work, which could have been tried again, for the given reason.
 func (s *Series) refuse(reason guard.Reason) Step {
-	return s.giveUp(Public.Error(int(s.attempts), s.elapsed(), Public.Reasons[reason], spend(s.last)))
+	return s.giveUp(Public.Error(int(s.attempts), s.elapsed(), Public.Reasons[reason], spend(s.last), s.permits.RetryAfter()))
 }
 
 func (s *Series) giveUp(err error) Step {

@@ -2,6 +2,7 @@ package series
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
@@ -9,7 +10,7 @@ import (
 )
 
 // try makes one attempt at a task on the calling goroutine, and returns a panic as an
-// error. It reads only what does not change in s, so the series' owner may go on.
+// error. Of s, it only sets skipped and reads what does not change, so the series' owner may go on.
 func try[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (value T, err error) {
 	returned := false
 	defer func() {
@@ -19,12 +20,25 @@ func try[T any](ctx context.Context, s *Series, task func(context.Context) (T, e
 	}()
 	if s.rules.callsDirectly() {
 		value, err = task(ctx)
+		err = s.Unskip(err)
 	} else {
 		value, err = observed(ctx, s, task)
 	}
 	returned = true
 	return value, err
 }
+
+// Unskip takes the error of the running attempt, and turns ErrSkip into a success that the
+// guards will not count.
+func (s *Series) Unskip(err error) error {
+	if s.skipped = err != nil && isSkip(err); s.skipped {
+		return nil
+	}
+	return err
+}
+
+// Skipped reports whether it has.
+func (s *Series) Skipped() bool { return s.skipped }
 
 // callsDirectly reports whether an attempt at a task is no more than a call of it.
 func (r *Rules) callsDirectly() bool {
@@ -42,7 +56,11 @@ func observed[T any](ctx context.Context, s *Series, task func(context.Context) 
 		if !returned {
 			err = fault.Recovered(recover())
 		}
-		done(err)
+		if batch, ok := errors.AsType[*traced](err); ok && batch.harmless {
+			done(nil)
+		} else {
+			done(err)
+		}
 	}()
 	value, err = timed(ctx, s, task)
 	returned = true
@@ -53,12 +71,14 @@ func observed[T any](ctx context.Context, s *Series, task func(context.Context) 
 func timed[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (T, error) {
 	limit := s.rules.AttemptTimeout
 	if limit == 0 {
-		return hedged(ctx, s, task)
+		value, err := hedged(ctx, s, task)
+		return value, s.Unskip(err)
 	}
 	start := sched.Now()
 	limited, cancel := s.clock.WithTimeout(ctx, limit)
 	defer cancel()
 	value, err := hedged(limited, s, task)
+	err = s.Unskip(err)
 	// The clock decides, not limited.Err: a socket that was given the same
 	// deadline can time out a moment before the context does.
 	if err != nil && sched.Now()-start >= limit && ctx.Err() == nil {

@@ -10,14 +10,16 @@ import (
 // Unfold emits the values of a series of steps, such as the pages of a listing. The
 // first step gets seed, and each later one gets the next that the step before returned.
 // The stream completes after the value of a step whose more is false. A step's error
-// ends the stream, without that step's value.
+// ends the stream, without that step's value. Each subscription has its own copy of seed,
+// and of the maps and slices in it, but not of what a pointer refers to.
 //
 // step runs on a goroutine, one call at a time, and only when downstream can take a
 // value. Its context is good only until it returns, as that of [FromFunc] is.
 func Unfold[S, T any](seed S, step func(context.Context, S) (value T, next S, more bool, err error)) Observable[T] {
 	check.NotNil("observable.Unfold", "step", step != nil)
+	ownSeed := engine.Seeder(seed)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		u := &unfolder[S, T]{scope: s, out: out, step: step, state: seed, more: true}
+		u := &unfolder[S, T]{scope: s, out: out, step: step, state: ownSeed(), more: true}
 		u.pump.Start(s, u.advance)
 	})
 }

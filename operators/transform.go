@@ -39,13 +39,14 @@ func Tap[T any](src observable.Observable[T], f func(T)) observable.Observable[T
 	})
 }
 
-// Scan folds each value into an accumulator, and emits every step. All
-// subscriptions start from the same seed, so f must not change a map or a slice
-// that the seed holds. Start from nil, or keep such state in [Process].
+// Scan folds each value into an accumulator, and emits every step. Each subscription
+// starts from its own copy of seed, and of the maps and slices in it. What a pointer
+// refers to is not copied, so make such state in [Process].
 func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
 	check.NotNil("operators.Scan", "f", f != nil)
+	ownSeed := engine.Seeder(seed)
 	return inline("operators.Scan", src, func(out engine.Sink[A]) func(T) {
-		acc := seed
+		acc := ownSeed()
 		return func(v T) {
 			acc = f(acc, v)
 			out.Next(acc)
@@ -58,8 +59,9 @@ func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observ
 func Reduce[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
 	in := source("operators.Reduce", "src", src)
 	check.NotNil("operators.Reduce", "f", f != nil)
+	ownSeed := engine.Seeder(seed)
 	return define(func(s *engine.Scope, out engine.Sink[A]) {
-		acc := seed
+		acc := ownSeed()
 		in.Attach(s.Child(), func(v T) { acc = f(acc, v) }, func(err error) { conclude(s, out, err, acc) })
 	})
 }

@@ -56,7 +56,8 @@
 //     and it unwinds on the caller's goroutine as usual. If a stage that runs on
 //     the caller's goroutine calls [runtime.Goexit], the stream is stopped and
 //     waited for, and then the caller's goroutine ends. In retry.Each, a panic over
-//     one item ends only that item.
+//     one item ends only that item. A panic that no call returns, as under Subscribe or
+//     after a loop has left, is logged to [log/slog.Default].
 //
 //  8. One clock. Timers, randomness and goroutine starts come from the real
 //     scheduler, unless the subscription's context comes from package testutil.

@@ -18,7 +18,8 @@ var ErrEmpty = errors.New("observable: the stream completed without a value")
 
 // Subscribe starts the stream and returns at once. next runs on the
 // subscription's queue, so it should be quick; to do slow work for each value,
-// use [Observable.ForEach] or operators.MapConcurrent.
+// use [Observable.ForEach] or operators.MapConcurrent. A panic in the stream has no
+// caller to go to, so it is logged to [log/slog.Default], besides being in [Subscription.Err].
 func (o Observable[T]) Subscribe(ctx context.Context, next func(T)) *Subscription {
 	src := o.source(ctx, "Observable.Subscribe")
 	check.NotNil("Observable.Subscribe", "next", next != nil)

@@ -21,6 +21,9 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 			u.Leave()
 		}
 		<-u.done
+		if !c.ended {
+			logPanic(u.err)
+		}
 	}()
 
 	c.gatherer.sub = u

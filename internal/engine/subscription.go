@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -41,8 +43,18 @@ func Subscribe[T any](ctx context.Context, src Source[T], next func(T)) *Subscri
 	u := open(ctx)
 	u.watch()
 	Wire(u, src, next)
+	if !u.root.stopped {
+		u.onEnd = logPanic
+	}
 	u.Start()
 	return u
+}
+
+// logPanic is for an end that no caller may ever look at.
+func logPanic(end error) {
+	if p, ok := errors.AsType[*fault.PanicError](end); ok {
+		slog.Error("observable: a stream panicked", "error", fault.Text(p), "stack", string(p.Stack))
+	}
 }
 
 // Run is Subscribe that returns how the stream ended. It runs the queue on the

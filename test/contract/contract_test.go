@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -13,6 +14,11 @@ import (
 )
 
 var errFlaky = errors.New("flaky")
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // The simulation plans many panics.
+	m.Run()
+}
 
 func sleep(ctx context.Context, d time.Duration) { sched.Sleep(ctx, sched.From(ctx), d) }
 

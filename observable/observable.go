@@ -109,5 +109,6 @@ func (s *Subscription) Cancel() { (*engine.Subscription)(s).Cancel() }
 // Describe returns a line for each operators.Named stage, from the sources to the
 // consumer. The line gives the stage's values so far, how long ago the last one passed,
 // and whether it is paused, and since when. A stall lies between the last stage that
-// is paused and the first that is not. Describe never waits for the stream.
+// is paused and the first that is not. A line also says so if the stream waits there for
+// a goroutine whose context has ended. Describe never waits for the stream.
 func (s *Subscription) Describe() string { return (*engine.Subscription)(s).Describe() }

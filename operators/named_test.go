@@ -103,3 +103,26 @@ func TestTimeoutsUseTheNames(t *testing.T) {
 		assert.ErrorContains(t, err, "no value within 1s [feed: 0 values; ready for more]")
 	})
 }
+
+func TestDescribeShowsAWaitForAGoroutine(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		unblock := make(chan struct{})
+		deaf := observable.Create(func(context.Context, func(int) error) error { <-unblock; return nil })
+		connection := observable.Using(func(context.Context) (int, error) { return 0, nil }, func(int) numbers { return deaf }, func(int) {})
+		var subs []*observable.Subscription
+		for _, src := range []numbers{connection, deaf} {
+			retried := retry.Stream(op.Timeout(op.Named(src, "feed"), 5*time.Second), retry.Forever())
+			subs = append(subs, op.Named(retried, "retried").Subscribe(h.Context(), func(int) {}))
+		}
+		h.Advance(time.Minute)
+		for _, sub := range subs {
+			assert.Equal(t, "feed: 0 values; waits for a goroutine that was told to stop 55s ago\n"+
+				"retried: 0 values; waits for a goroutine that was told to stop 55s ago\n", sub.Describe())
+		}
+		close(unblock)
+		h.Advance(time.Minute)
+		for _, sub := range subs {
+			assert.Equal(t, "feed: 0 values; ended\nretried: 0 values; ended\n", sub.Describe())
+		}
+	})
+}

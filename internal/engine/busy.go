@@ -12,6 +12,8 @@ func (s *Scope) Close(f func()) {
 	if s.busy == 0 {
 		s.hold()
 		s.sub.jobs.Push(jobFunc(s.letGo))
+	} else {
+		s.beginWait()
 	}
 }
 
@@ -65,6 +67,7 @@ func (s *Scope) letGo() {
 		}
 		if f := s.onIdle; f != nil {
 			s.onIdle = nil
+			s.endWait()
 			s.sub.jobs.Push(jobFunc(s.parent.letGo))
 			s.sub.current = s.parent
 			f()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 )
 
@@ -32,7 +33,8 @@ type stopwatch struct {
 	feed             *Feed
 	offset           time.Duration
 	watchdog         *Watchdog
-	stage            *stage // set in the scope of a named one
+	stage            *stage           // set in the scope of a named one
+	wait             fifo.Link[int64] // in the waits of the next named stage
 	onStarved        func(bool)
 }
 

@@ -34,6 +34,7 @@ type stage struct {
 
 	// Guarded by the lock of names.
 	runs       fifo.List[*stageRun]
+	waits      fifo.List[int64] // when each closed scope before it began to wait for its goroutines
 	downstream *stage
 	upstream   fifo.List[*stage]
 	byKey      map[stageKey]*stage
@@ -117,13 +118,41 @@ func (s *Scope) nextStage() *stage {
 }
 
 func (r *stageRun) Stop() {
-	n, st := r.scope.sub.names.Load(), r.stage
+	s := r.scope
+	n, st := s.sub.names.Load(), r.stage
+	if st.key.part == nil {
+		s.Stop() // Its other members go first, so that their goroutines are counted.
+		if s.Busy() {
+			s.Close(func() {})
+		}
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	r.place.Remove()
 	if st.runs.Empty() && (st.key.part != nil || len(st.downstream.byKey) > maxEndedStages) {
 		st.place.Remove()
 		delete(st.downstream.byKey, st.key)
+	}
+}
+
+// beginWait tells the next named stage that s, which is closed, waits for a goroutine.
+func (s *Scope) beginWait() {
+	st := s.nextStage()
+	if st == nil || s.stopwatch().wait.Linked() {
+		return
+	}
+	n := s.sub.names.Load()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s.watch.wait.Value = int64(sched.Now())
+	st.waits.Push(&s.watch.wait)
+}
+
+func (s *Scope) endWait() {
+	if n := s.sub.names.Load(); n != nil && s.watch != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		s.watch.wait.Remove()
 	}
 }
 
@@ -233,10 +262,12 @@ func (st *stage) state() string {
 		}
 	}
 	switch {
+	case runs > 0 && st.passing.Load():
+		return fmt.Sprintf("paused for %v, until a callback after it returns", age(st.lastAt.Load()))
+	case paused == 0 && !st.waits.Empty():
+		return fmt.Sprintf("waits for a goroutine that was told to stop %v ago", age(st.waits.Front()))
 	case runs == 0:
 		return "ended"
-	case st.passing.Load():
-		return fmt.Sprintf("paused for %v, until a callback after it returns", age(st.lastAt.Load()))
 	case paused == 0:
 		return "ready for more"
 	case paused < runs:

@@ -23,20 +23,11 @@ func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 				if err == nil {
 					engine.Emit(s, out, engine.Accepted, []T{result})
 				} else {
-					taskFailed(s, out, err)
+					engine.Finish(s, out, engine.Finite, err)
 				}
 			}).EndWithDrain(engine.Finite)
 		})
 	})
-}
-
-// taskFailed ends a finite source with its task's error, unless a drain has interrupted it.
-func taskFailed[T any](s *engine.Scope, out engine.Sink[T], err error) {
-	if s.Drains(engine.Finite) {
-		out.End(nil)
-	} else {
-		engine.End(s, out, err)
-	}
 }
 
 // Create runs produce on a goroutine for each subscription. The stream has the
@@ -48,16 +39,25 @@ func taskFailed[T any](s *engine.Scope, out engine.Sink[T], err error) {
 // returns. To interrupt a read that takes no context, close the connection from
 // [context.AfterFunc], as the example does.
 //
-// Create is for live feeds, so a drain ends it even in an inner stream. Write finite
-// work with [FromFunc], [FromSeq] or [Unfold].
+// Create is for live feeds, so a drain ends ctx even in an inner stream. Return nil then.
+// An error there means that work was cut short: the drain goes on, and the subscription
+// ends with an error that says so, which no retry or Catch sees. Only the inner streams
+// of SwitchMap may be cut without it. Write finite work with [Generate].
 func Create[T any](produce func(ctx context.Context, emit func(T) error) error) Observable[T] {
 	check.NotNil("observable.Create", "produce", produce != nil)
-	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Produce(s, out, produce) })
+	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Produce(s, out, engine.Live, produce) })
+}
+
+// Generate is [Create] for finite work, such as reading a file. In an inner stream, a drain
+// lets it finish. Elsewhere a drain ends ctx, and the error of produce is then ignored.
+func Generate[T any](produce func(ctx context.Context, emit func(T) error) error) Observable[T] {
+	check.NotNil("observable.Generate", "produce", produce != nil)
+	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Produce(s, out, engine.Finite, produce) })
 }
 
 // FromSeq ranges over seq for each subscription, and asks for a value only while
 // one is wanted. An iterator may block, but it cannot be interrupted, so it then
-// delays the end; use [Create] for one that may block for long.
+// delays the end; use [Generate] for one that may block for long.
 func FromSeq[T any](seq iter.Seq[T]) Observable[T] {
 	check.NotNil("observable.FromSeq", "seq", seq != nil)
 	return FromSeq2(func(yield func(T, error) bool) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
@@ -26,7 +27,8 @@ func ExampleObservable_Subscribe() {
 	// Output: 1 2 3 <nil>
 }
 
-// A read that takes no context is interrupted by closing the connection.
+// A read that takes no context is interrupted by closing the connection. A live feed returns
+// nil once its context has ended, since nothing was cut short.
 func ExampleCreate() {
 	conn, server := net.Pipe()
 	go func() { _, _ = fmt.Fprintln(server, "hello") }() // and then silence
@@ -35,14 +37,38 @@ func ExampleCreate() {
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 		scanner := bufio.NewScanner(conn)
 		for scanner.Scan() {
-			if err := emit(scanner.Text()); err != nil {
-				return err
+			if emit(scanner.Text()) != nil {
+				break
 			}
+		}
+		if ctx.Err() != nil {
+			return nil
 		}
 		return scanner.Err()
 	})
 	fmt.Println(operators.Take(lines, 1).ToSlice(context.Background()))
 	// Output: [hello] <nil>
+}
+
+// The drain comes with the first word, and the text that was accepted is still read to its end.
+func ExampleGenerate() {
+	words := func(text string) observable.Observable[string] {
+		return observable.Generate(func(_ context.Context, emit func(string) error) error {
+			for word := range strings.FieldsSeq(text) {
+				if err := emit(word); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	texts := make(chan string, 1)
+	texts <- "one two three"
+	stop, shutDown := context.WithCancel(context.Background())
+	defer shutDown()
+	read := operators.Tap(operators.ConcatMap(observable.FromChan(texts), words), func(string) { shutDown() })
+	fmt.Println(operators.DrainOn(read, observable.FromChan(stop.Done())).ToSlice(context.Background()))
+	// Output: [one two three] <nil>
 }
 
 func ExampleSubject() {

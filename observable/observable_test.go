@@ -295,6 +295,7 @@ func TestMistakesPanic(t *testing.T) {
 		"observable.Defer: build":           func() { observable.Defer[int](nil) },
 		"observable.Interval: d":            func() { observable.Interval(0) },
 		"observable.FromFunc: task":         func() { observable.FromFunc[int](nil) },
+		"observable.Generate: produce":      func() { observable.Generate[int](nil) },
 		"observable.Create: produce":        func() { observable.Create[int](nil) },
 		"observable.FromSeq: seq":           func() { observable.FromSeq[int](nil) },
 		"Observable.Subscribe: next":        func() { observable.Just(1).Subscribe(t.Context(), nil) },

@@ -70,6 +70,6 @@ func (u *unfolder[S, T]) Done(err error, panicked bool) {
 		u.holding = true
 		u.pump.Wake()
 	default:
-		taskFailed(s, u.out, err)
+		engine.Finish(s, u.out, engine.Finite, err)
 	}
 }

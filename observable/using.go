@@ -60,7 +60,7 @@ func (l *loan[R, T]) opened(err error) {
 	s := l.scope
 	if err != nil {
 		if !s.Stopped() {
-			taskFailed(s, l.out, err)
+			engine.Finish(s, l.out, engine.Finite, err)
 		}
 		return
 	}

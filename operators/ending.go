@@ -22,7 +22,8 @@ func Catch[T any](src observable.Observable[T], f func(error) observable.Observa
 			if err == nil || isPanic(err) {
 				out.End(err)
 			} else {
-				fallback(err).Into(s.AsInner(), out)
+				work := s.AsInner()
+				fallback(err).Into(work, out)
 			}
 		})
 	})

@@ -58,7 +58,8 @@ func mergeMap[T, R any](fn string, src observable.Observable[T], n int, f func(T
 		}
 		in.Attach(outer, func(v T) {
 			running++
-			inner(v).Attach(s.Inner(), out.Next, innerEnded)
+			work := s.Inner()
+			inner(v).Attach(work, out.Next, innerEnded)
 			outer.SetPaused(running >= n)
 		}, func(err error) {
 			sourceErr = err

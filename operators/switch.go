@@ -34,7 +34,10 @@ func ExhaustMap[T, R any](src observable.Observable[T], f func(T) observable.Obs
 func oneInner[T, R any](fn string, src observable.Observable[T], f func(T) observable.Observable[R], newestWins bool) observable.Observable[R] {
 	in, project := source(fn, "src", src), projection(fn, f)
 	return define(func(s *engine.Scope, out engine.Sink[R]) {
-		outer := s.Child()
+		outer, work := s.Child(), s
+		if newestWins {
+			work = s.Expendable()
+		}
 		var inner *engine.Scope
 		running := func() bool { return inner != nil && !inner.Stopped() }
 		end := func(err error) {
@@ -49,7 +52,7 @@ func oneInner[T, R any](fn string, src observable.Observable[T], f func(T) obser
 				}
 				inner.Stop()
 			}
-			inner = s.Inner()
+			inner = work.Inner()
 			project(v).Attach(inner, out.Next, end)
 		}, end)
 	})

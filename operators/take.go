@@ -43,15 +43,22 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
 	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		up := s.Child()
+		up, attached := s.Child(), false
+		attach := func() {
+			if !attached {
+				attached = true
+				in.Attach(up, out.Next, out.End)
+			}
+		}
 		stop.Signal(s, func(err error) {
 			if isPanic(err) {
 				out.End(err)
-			} else {
-				up.Cut(func() { out.End(err) })
+				return
 			}
+			up.WireIfReplaying(attach) // src may replay the same values.
+			up.Cut(func() { out.End(err) })
 		})
-		in.Attach(up, out.Next, out.End)
+		attach()
 	})
 }
 

@@ -19,7 +19,7 @@ import (
 
 func main() {
 	if err := run(); err != nil {
-		slog.Error("the feed failed", "error", err)
+		slog.Error("the feed failed", "error", retry.ErrorText(err))
 		os.Exit(1)
 	}
 }

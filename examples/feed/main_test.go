@@ -1,14 +1,19 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 )
 
 func TestEveryEventArrivesOnceInOrder(t *testing.T) {
@@ -32,4 +37,15 @@ func TestEveryEventArrivesOnceInOrder(t *testing.T) {
 	for _, failure := range []string{"the stream completed", "unexpected EOF", "503"} {
 		assert.Contains(t, logged.String(), failure)
 	}
+}
+
+func TestDrainEndsTheFeedAsAnInnerStreamWithoutAnError(t *testing.T) {
+	server := droppingServer(5 * time.Millisecond)
+	defer server.Close()
+	stop, shutDown := context.WithCancel(t.Context())
+	defer shutDown()
+	feeds := operators.ConcatMap(observable.Just(server.URL), func(url string) observable.Observable[event] { return connect(url, "") })
+	events, err := operators.DrainOn(operators.Tap(feeds, func(event) { shutDown() }), observable.FromChan(stop.Done())).ToSlice(t.Context())
+	require.NoError(t, err)
+	assert.NotEmpty(t, events)
 }

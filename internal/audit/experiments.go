@@ -231,7 +231,7 @@ func (s *suite) drainAtEveryInstant(normal outcome) {
 		s.try(fmt.Sprint("drained at ", at), func(tr *trial) {
 			var c *consumer
 			// Set first, so that it goes before the other events of that instant.
-			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain(engine.Finite, nil) })
+			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain(engine.Finite, 0, nil) })
 			c = tr.subscribe(tr.audited(usual))
 			c.onEnd = func() {
 				drain.Stop()

@@ -72,9 +72,12 @@ func (tr *trial) onGoroutine(a *Activity, sc script) Stream {
 		for v := 1; v <= sc.n; v++ {
 			sched.Sleep(ctx, tr.clock, tick)
 			tr.callback()
-			if err := emit(v); err != nil {
-				return err
+			if emit(v) != nil {
+				break
 			}
+		}
+		if ctx.Err() != nil {
+			return nil
 		}
 		return sc.err
 	})

@@ -184,7 +184,7 @@ func (c *consumer) settle() outcome {
 func (c *consumer) finish() outcome {
 	tr, o := c.trial, c.settle()
 	if !o.ended && !tr.known && (tr.hasTimers() || tr.Elapsed() < horizon) {
-		c.sub.Drain(engine.Finite, nil)
+		c.sub.Drain(engine.Finite, 0, nil)
 		o = c.settle()
 		o.drained = true
 	}

@@ -23,53 +23,79 @@ func (s *Scope) Cut(f func()) { s.catchUp(true, f) }
 func (s *Scope) CatchUp(f func()) (hasInlets bool) { return s.catchUp(false, f) }
 
 func (s *Scope) catchUp(seal bool, f func()) (hasInlets bool) {
-	inlets := s.inlets(nil)
-	if len(inlets) == 0 {
+	var found survey
+	found.add(s)
+	if len(found.inlets) == 0 {
 		f()
 		return false
 	}
-	c := &cut{scope: s.Child(), done: f}
+	c := &cut{scope: s.Child(), done: f, patience: longStream + found.scopes}
 	c.pump.Init(c.scope, c.check)
-	for _, inlet := range inlets {
+	for _, inlet := range found.inlets {
 		c.backlogs = append(c.backlogs, inlet.Mark(seal, func() { c.scope.Post(c.pump.Wake) }))
 	}
 	c.pump.Wake()
 	return true
 }
 
-func (s *Scope) inlets(found []Inlet) []Inlet {
+// survey is what lies under a scope, but for its signals.
+type survey struct {
+	inlets []Inlet
+	scopes int
+}
+
+func (v *survey) add(s *Scope) {
+	v.scopes++
 	for member := range s.owned.All() {
 		switch m := member.(type) {
 		case Inlet:
-			found = append(found, m)
+			v.inlets = append(v.inlets, m)
 		case *Scope:
 			if m.reach != Nearby {
-				found = m.inlets(found)
+				v.add(m)
 			}
 		}
 	}
-	return found
 }
 
-// A backlog may stand still for so many rounds of the queue. Each stage that has paused
-// it needs a round to resume it. While the consumer is what keeps a stage busy, as behind
-// Flatten, each value takes a round too.
-const (
-	maxIdleRounds = 8
-	maxRounds     = 256
-)
+// longStream is how many turns a synchronous inner stream gets before its stage counts as
+// busy. One that has no end never lets the queue rest, and nothing else tells it from one
+// that has.
+const longStream = 256
 
+// cut waits until the backlogs are gone, or are stuck: the consumer is ready, and the queue
+// has nothing left to do that could move them.
 type cut struct {
 	scope    *Scope
 	backlogs []Backlog
 	done     func()
 	pump     Pump
 
-	left               int64
-	rounds, idleRounds int // since left changed
+	left     int64
+	queued   bool // as a job, behind whatever may move the backlogs
+	turns    int  // since left changed
+	patience int  // longStream, and a turn for each stage to resume the one before it
 }
 
+// check is called when a backlog may have become known, or the consumer has resumed.
 func (c *cut) check() {
+	if !c.queued {
+		c.decide(false)
+	}
+}
+
+func (c *cut) run() {
+	u := c.scope.sub
+	c.queued = false
+	u.cuts--
+	if !c.scope.stopped {
+		u.current = c.scope
+		c.turns++
+		c.decide(u.jobs.Len() == u.cuts && c.scope.Ready())
+	}
+}
+
+func (c *cut) decide(atRest bool) {
 	var left int64
 	for _, backlog := range c.backlogs {
 		n, known := backlog()
@@ -78,17 +104,19 @@ func (c *cut) check() {
 		}
 		left += n
 	}
-	c.rounds++
-	c.idleRounds++
-	if left != c.left {
-		c.left, c.rounds, c.idleRounds = left, 0, 0
-	} else if !c.scope.Ready() {
-		c.idleRounds = 0
+	moved := left != c.left
+	if moved {
+		c.left, c.turns = left, 0
 	}
-	if left > 0 && c.rounds < maxRounds && c.idleRounds < maxIdleRounds {
+	switch u := c.scope.sub; {
+	case left == 0 || atRest && !moved || c.turns > c.patience:
+		c.scope.Stop()
+		c.done()
+	case c.scope.Ready():
+		c.queued, u.gaveWay = true, true
+		u.cuts++
+		u.jobs.Push(c)
+	default:
 		c.pump.Suspend()
-		return
 	}
-	c.scope.Stop()
-	c.done()
 }

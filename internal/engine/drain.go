@@ -1,6 +1,9 @@
 package engine
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Kind sorts sources by the drains that end them. It also says how far a drain has
 // got in a scope: the sources up to that kind must complete.
@@ -25,10 +28,12 @@ func (s *Scope) Drain() {
 	w.arrived()
 }
 
-// Drain carries a drain on into u, from any goroutine. w may be nil.
-func (u *Subscription) Drain(kind Kind, w *Wave) {
+// Drain carries a drain on into u, from any goroutine. If u does the work of an inner
+// stream, began is when that began. w may be nil.
+func (u *Subscription) Drain(kind Kind, began Moment, w *Wave) {
 	w.extend()
 	u.interject(func() {
+		u.root.began = began
 		u.root.spread(kind, w)
 		w.arrived()
 	})
@@ -67,8 +72,29 @@ func (s *Scope) OnDrain(f func()) {
 }
 
 // Inner returns a Child for the work on an accepted value. A drain ends only the
-// Live sources in it.
-func (s *Scope) Inner() *Scope { return s.Child().limitDrain(Live) }
+// Live sources in it. Call it before the function that builds the work.
+func (s *Scope) Inner() *Scope {
+	inner := s.Child().limitDrain(Live)
+	inner.began = Moment(moments.Load())
+	return inner
+}
+
+// Moment orders the building of a source and the beginning of an inner stream.
+type Moment uint64
+
+var moments atomic.Uint64
+
+// NewMoment returns, to any goroutine, a moment after that of every inner stream so far.
+func NewMoment() Moment { return Moment(moments.Add(1)) }
+
+// WorkBegan returns when the outermost inner stream began that a drain is letting finish
+// around s. A drain must have got as far as Live in s, and no further.
+func (s *Scope) WorkBegan() Moment {
+	for s.parent != nil && s.parent.drain == Live {
+		s = s.parent
+	}
+	return s.began
+}
 
 // AsInner returns s if it comes from Inner, and otherwise s.Inner(). So a stream
 // that goes on with itself does not grow.

@@ -40,6 +40,16 @@ func (s *Scope) ResumeNow() { s.gate.open() }
 // Ready reports whether a value may be sent downstream now.
 func (s *Scope) Ready() bool { return s.gate.blocker() == nil && !s.Stopped() }
 
+// OthersResume reports whether s has been resumed along with sources that have yet to hear of it.
+func (s *Scope) OthersResume() bool {
+	for g := s.gate; g != nil; g = g.parent {
+		if !g.closed && !g.line.Empty() {
+			return true
+		}
+	}
+	return false
+}
+
 // step is Ready for a source that emits in a loop: it also spends fuel.
 func (s *Scope) step() bool {
 	u := s.sub

@@ -16,7 +16,7 @@ func Iterate[T any](s *Scope, out Sink[T], seq iter.Seq2[T, error]) {
 		}
 		it := &iteration[T]{producer: producer[T]{scope: s, out: out, refusedBy: Accepted}, seq: seq}
 		s.Own(&it.tie, it)
-		it.start(Finite, it.produce)
+		it.start(it.produce, func(err error) { Finish(s, out, Finite, err) })
 	})
 }
 

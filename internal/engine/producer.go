@@ -10,10 +10,24 @@ import (
 // Produce runs produce on a goroutine once s is ready, and passes what it emits
 // to out. Any goroutine may call emit. It returns nil if its value went downstream,
 // and does so when s is ready for another or the context has ended.
-func Produce[T any](s *Scope, out Sink[T], produce func(context.Context, func(T) error) error) {
-	Open(s, out, Live, func() {
-		p := &producer[T]{scope: s, out: out, refusedBy: Live}
-		p.start(Live, func(ctx context.Context) error { return produce(ctx, p.emit) }).EndWithDrain(Live)
+//
+// A drain that ends sources of the given kind ends the context. In an inner stream that
+// may cut work short, which only produce can tell, so it is called even after the drain.
+func Produce[T any](s *Scope, out Sink[T], kind Kind, produce func(context.Context, func(T) error) error) {
+	Open(s, out, Finite, func() {
+		p := &producer[T]{scope: s, out: out, refusedBy: kind}
+		late := s.Drains(kind)
+		p.start(func(ctx context.Context) error {
+			if late {
+				ctx.(*Context).Cancel()
+			}
+			return produce(ctx, p.emit)
+		}, func(err error) {
+			if err != nil && kind == Live && s.drain == Live {
+				s.CutShort(cutShortError(s, produce, err))
+			}
+			Finish(s, out, kind, err)
+		}).EndWithDrain(kind)
 	})
 }
 
@@ -42,20 +56,15 @@ const (
 	withdrawn
 )
 
-// start runs produce as a source of the given kind.
-func (p *producer[T]) start(kind Kind, produce func(context.Context) error) *Task {
-	s := p.scope
-	p.pump.Init(s, p.serve)
-	return s.Go(func(ctx context.Context) error {
+// start runs produce, and then done on the queue.
+func (p *producer[T]) start(produce func(context.Context) error, done func(error)) *Task {
+	p.pump.Init(p.scope, p.serve)
+	return p.scope.Go(func(ctx context.Context) error {
 		p.ctx = ctx
 		return produce(ctx)
 	}, func(err error) {
 		p.returned = true
-		if s.Drains(kind) {
-			p.out.End(nil)
-		} else {
-			End(s, p.out, err)
-		}
+		done(err)
 	})
 }
 

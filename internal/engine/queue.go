@@ -47,13 +47,15 @@ type queue struct {
 	mail   []job // from other goroutines
 	urgent []job // mail that goes ahead of everything
 
-	jobs    fifo.Ring[job]
-	role    role
-	fuel    int
-	gaveWay bool  // a source has put off its work during this job
-	inBody  bool  // the job is in the body of a consumer's loop
-	direct  bool  // a source has the consumer's goroutine to itself
-	turns   uint8 // counts jobs, to yield to the scheduler when it wraps
+	jobs      fifo.Ring[job]
+	cuts      int // how many of the jobs only look at what the others have done
+	role      role
+	fuel      int
+	gaveWay   bool  // a source has put off its work during this job
+	inBody    bool  // the job is in the body of a consumer's loop
+	direct    bool  // a source has the consumer's goroutine to itself
+	replaying bool  // a replayed value is on its way down
+	turns     uint8 // counts jobs, to yield to the scheduler when it wraps
 }
 
 func (q *queue) tryAcquire() bool { return q.state.CompareAndSwap(idle, running) }

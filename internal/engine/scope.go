@@ -11,18 +11,20 @@ import (
 // Scope is the lifetime of a run of stages. Scopes form a tree: stopping one
 // stops its children, its timers and its tasks.
 type Scope struct {
-	sub     *Subscription
-	gate    *gate // nil if nothing can pause it
-	stopped bool
-	drain   Kind  // the sources up to this kind must complete
-	reach   Kind  // the furthest that a drain of its parent gets in it
-	busy    int32 // its goroutines, and its stopped children that have some
-	parent  *Scope
-	origin  origin
-	owned   fifo.List[Stopper]
-	place   Tie
-	onIdle  func()
-	watch   *stopwatch // made on demand
+	sub      *Subscription
+	gate     *gate // nil if nothing can pause it
+	stopped  bool
+	drain    Kind // the sources up to this kind must complete
+	reach    Kind // the furthest that a drain of its parent gets in it
+	isSignal bool
+	busy     int32  // its goroutines, and its stopped children that have some
+	began    Moment // set in an Inner
+	parent   *Scope
+	origin   origin
+	owned    fifo.List[Stopper]
+	place    Tie
+	onIdle   func()
+	watch    *stopwatch // made on demand
 }
 
 // origin is the attempt, or else the subscription, that a scope works for.
@@ -33,6 +35,8 @@ type origin interface {
 	interrupted(failure error)
 	// outlived hears of the failure of a task whose scope had stopped for another reason.
 	outlived(failure error)
+	// cutShort hears of work that a drain did not let finish.
+	cutShort(err error)
 }
 
 // Stopper is something that ends with a scope. Stop must not run user code.
@@ -163,6 +167,30 @@ func Pass[T any](s *Scope, next func(T), v T) {
 	s.sub.current = s
 	next(v)
 	s.sub.current = outer
+}
+
+// Replay is Pass for a value that a source has remembered. It gives back the fuel that the
+// value took, unless none is left, so that nothing overtakes a long replay.
+func Replay[T any](s *Scope, next func(T), v T) {
+	u := s.sub
+	fuel, outer := u.fuel+1, u.replaying
+	u.replaying = true
+	Pass(s, next, v)
+	u.replaying = outer
+	if u.fuel > 0 {
+		u.fuel = fuel
+	}
+}
+
+// WireIfReplaying calls start if a replayed value is on its way down. start gets no fuel,
+// so it sets sources up as Subscribe does, and runs no user code.
+func (s *Scope) WireIfReplaying(start func()) {
+	if u := s.sub; u.replaying {
+		fuel := u.fuel
+		u.fuel = 0
+		start()
+		u.fuel = fuel
+	}
 }
 
 type scoped struct {

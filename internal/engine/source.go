@@ -74,12 +74,12 @@ func End[T any](s *Scope, out Sink[T], err error) {
 	s.WhenReady(func() { out.End(err) })
 }
 
-// Signal starts src where nothing pauses or drains it, and stops it at its first
-// value or its end. fired then gets the error, if it was one.
-func (src Source[T]) Signal(s *Scope, fired func(error)) {
-	child := s.Decoupled().Shielded()
-	src.Attach(child, func(T) {
-		child.Stop()
-		fired(nil)
-	}, fired)
+// Finish is End for the result of a source's task. If a drain has ended sources of that
+// kind, it has interrupted the task, and the source completes.
+func Finish[T any](s *Scope, out Sink[T], kind Kind, err error) {
+	if s.Drains(kind) {
+		out.End(nil)
+	} else {
+		End(s, out, err)
+	}
 }

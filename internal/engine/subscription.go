@@ -25,10 +25,11 @@ type Subscription struct {
 	names      atomic.Pointer[names] // made with the first named stage
 	timed      bool                  // some scope's Clock has been read
 
-	current *Scope // the scope whose work is running
-	culprit *Scope // the scope whose work panicked
-	cause   error  // the cancellation that stopped the root, if one did
-	failure error  // what a retry was recovering from at that moment
+	current    *Scope // the scope whose work is running
+	culprit    *Scope // the scope whose work panicked
+	cause      error  // the cancellation that stopped the root, if one did
+	failure    error  // what a retry was recovering from at that moment
+	unfinished error  // the first work that a drain cut short
 
 	reported bool
 	err      error
@@ -160,6 +161,9 @@ func (u *Subscription) Err() error {
 	}
 }
 
+// Stopped reports whether all its stages have stopped. Call it only on the queue.
+func (u *Subscription) Stopped() bool { return u.root.stopped }
+
 // Cancel ends the subscription as if its context had been cancelled.
 func (u *Subscription) Cancel() {
 	if !u.cancelled.Swap(true) {
@@ -247,6 +251,11 @@ func (u *Subscription) report() {
 		} else {
 			u.err = fault.WithLast(u.cause, u.err)
 		}
+	}
+	if u.err == nil {
+		u.err = u.unfinished
+	} else if u.unfinished != nil {
+		u.err = errors.Join(u.err, u.unfinished)
 	}
 	if u.unwatch != nil {
 		u.unwatch()

@@ -49,17 +49,10 @@ type groupLink struct {
 func (g *groupLink) link(s *engine.Scope) {
 	if s.Subscription() == g.scope.Subscription() {
 		g.feed.Link(s, g.scope)
-	} else if connection, ok := s.Context().Value(readerKey{}).(reader); ok {
-		connection.readsGroup(s, g)
+	} else if c := downstreamOf(s); c != nil {
+		c.readsGroup(g)
 	}
 }
-
-// reader is a Share's connection, which a group finds in its subscriber's context.
-type reader interface {
-	readsGroup(subscriber *engine.Scope, g *groupLink)
-}
-
-type readerKey struct{}
 
 type groupReader[T any] struct {
 	group   *Group[T]

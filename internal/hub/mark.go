@@ -22,6 +22,8 @@ func (b *branch[T]) Mark(seal bool, changed func()) engine.Backlog {
 	switch {
 	case seal && b.port.delivering != none:
 		m.at = b.port.delivering // The signal comes from that value.
+	case seal && b.state == joining && b.port.hub.size() == b.next+int64(len(b.replay)):
+		m.at = b.next // The signal came first, and nothing has been published to the branch.
 	case b.shared == nil:
 		m.at = b.port.hub.size()
 	default:
@@ -38,7 +40,7 @@ func (m *mark[T]) askSource() {
 	moveTo := func(at int64) {
 		b.scope.Send(func() {
 			m.at, m.asking = at, false
-			b.port.run()
+			b.resume()
 			m.changed()
 		})
 	}
@@ -49,7 +51,7 @@ func (m *mark[T]) askSource() {
 func (m *mark[T]) backlog() (left int64, known bool) {
 	b, p := m.branch, m.branch.port
 	switch {
-	case b.stopped:
+	case b.state == stopped:
 		return 0, true
 	case m.asking:
 		return 0, false
@@ -79,7 +81,7 @@ func (b *branch[T]) cutLimit() int64 {
 // tellMarks has the cuts look again whose backlog may have become known.
 func (b *branch[T]) tellMarks() {
 	for _, m := range b.marks {
-		if m.at == none || b.stopped {
+		if m.at == none || b.state == stopped {
 			m.changed()
 		}
 	}

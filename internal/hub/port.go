@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"container/heap"
 	"math"
 	"slices"
 
@@ -12,28 +13,34 @@ import (
 // step: each gets a value before any gets the next, unless one is paused.
 // Only place is guarded by the hub's lock; the rest belongs to the queue.
 type port[T any] struct {
-	hub      *Hub[T]
-	place    fifo.Link[*port[T]]
-	wake     func()
-	branches []*branch[T]
-	stopped  int // how many of branches are waiting to be swept away
+	hub   *Hub[T]
+	sub   *engine.Subscription
+	place fifo.Link[*port[T]]
+	wake  func()
 
-	// What it last saw of the hub.
-	head   int64
-	ended  bool
-	heldUp bool // it has seen every value, and no more can come for now
+	line         line[T]
+	joined, left int // counts of branches
+
+	view      // what it last saw of the hub
+	told view // what the branches in the line know
 
 	wave       *engine.Wave // the latest drain
 	drainAt    int64
 	delivering int64 // the number of the value that is on its way down, or none
 }
 
+type view struct {
+	head   int64
+	ended  bool
+	heldUp bool // the port has seen every value, and no more can come for now
+}
+
 const none = math.MaxInt64
 
 // Join subscribes out. If the hub has ended, it gets the replay and that end.
-func (h *Hub[T]) Join(s *engine.Scope, out engine.Sink[T]) { h.join(s, out, nil).start() }
+func (h *Hub[T]) Join(s *engine.Scope, out engine.Sink[T]) { h.join(s, out).start() }
 
-func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T], shared *connection[T]) *branch[T] {
+func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T]) *branch[T] {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ring == nil {
@@ -41,49 +48,89 @@ func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T], shared *connection[T]
 	}
 	p := h.ports[s.Subscription()]
 	if p == nil {
-		p = &port[T]{hub: h, delivering: none}
-		p.place.Value, p.wake = p, s.Subscription().Waker(p.run)
-		h.ports[s.Subscription()] = p
+		p = &port[T]{hub: h, sub: s.Subscription(), view: view{head: h.head}, delivering: none}
+		p.place.Value, p.wake = p, p.sub.Waker(p.run)
+		h.ports[p.sub] = p
 	}
 	h.subscribers++
-	b := &branch[T]{port: p, scope: s, out: out, shared: shared, replay: h.history.Slice(), drain: s.Drained(), drainAt: none}
+	p.joined++
+	b := &branch[T]{port: p, scope: s, out: out, order: p.joined, replay: h.history.Slice(), drainAt: none}
 	b.next = h.head - int64(len(b.replay))
-	b.pump.Init(s, p.run)
-	p.branches = append(p.branches, b)
-	switch {
-	case h.ended || len(b.replay) > 0 || h.full.Load() || h.starved:
-		b.pump.Suspend() // There is something to see at once.
-	case len(p.branches) == 1:
-		h.asleep.Push(&p.place)
-	case !p.place.Linked():
-		b.pump.Suspend() // The other branches may be paused, so that nothing would wake the port.
-	}
+	b.pump.Init(s, b.resume)
 	return b
 }
 
+// run delivers what it can, and tells the branches that have had everything what has changed.
 func (p *port[T]) run() {
-	if p.stopped > len(p.branches)/2 {
-		p.branches = slices.DeleteFunc(p.branches, func(b *branch[T]) bool { return b.stopped })
-		p.stopped = 0
+	if p.closeIfUnused() {
+		return
 	}
-	for {
-		oldest, hungry := p.survey()
-		if oldest < p.head {
-			if !p.deliver(oldest) {
+	for len(p.line) > 0 {
+		b := p.line[0]
+		if b.next < p.head {
+			if !p.serve(b) {
 				return
 			}
-		} else if !hungry || !p.look() {
+		} else if !p.look() {
 			break
 		}
 	}
-	for i := 0; i < len(p.branches); i++ {
-		b := p.branches[i]
-		b.endIfDue()
-		b.tellMarks()
-		if b.scope.NeedsSupply() {
-			b.reportSupply()
+	if p.told == p.view {
+		return
+	}
+	p.told = p.view
+	for _, b := range p.concerned() {
+		b.review()
+	}
+}
+
+// closeIfUnused takes the port out of the hub once its branches have left, and no value of
+// theirs is on its way that could bring another.
+func (p *port[T]) closeIfUnused() bool {
+	if p.left < p.joined || p.delivering != none && !p.sub.Stopped() {
+		return false
+	}
+	h := p.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p.place.Remove()
+	if h.ports[p.sub] == p {
+		delete(h.ports, p.sub)
+	}
+	return true
+}
+
+// concerned returns the branches that may have something to do about a change of view.
+func (p *port[T]) concerned() (found []*branch[T]) {
+	for _, b := range p.line {
+		if p.ended || b.marks != nil || b.drainAt != none || b.supply != b.currentSupply() {
+			found = append(found, b)
 		}
 	}
+	slices.SortFunc(found, compareBranches)
+	return found
+}
+
+// serve gives b, which is first in line and lacks a value, that value. If b cannot take
+// it, b steps aside. It returns false if the job's fuel has run out.
+func (p *port[T]) serve(b *branch[T]) bool {
+	switch {
+	case b.next >= b.limit():
+	case b.pump.Next():
+		p.delivering = b.next
+		v := b.take()
+		if len(p.line) > 1 {
+			heap.Fix(&p.line, 0)
+		}
+		engine.Pass(b.scope, b.out.Next, v)
+		p.delivering = none
+		return true
+	case b.scope.Ready():
+		return false
+	}
+	b.leaveLine(aside)
+	b.review()
+	return true
 }
 
 // drainPoint returns the number of the first value that comes too late for a drain.
@@ -101,38 +148,6 @@ func (p *port[T]) drainPoint(w *engine.Wave) int64 {
 	return p.drainAt
 }
 
-// survey returns the oldest value that a ready branch lacks, or else head, and
-// whether some branch has had all that the port has seen.
-func (p *port[T]) survey() (oldest int64, hungry bool) {
-	oldest = p.head
-	for _, b := range p.branches {
-		switch {
-		case b.stopped || b.next >= b.limit():
-		case b.next >= p.head:
-			hungry = true
-		case b.scope.Ready():
-			oldest = min(oldest, b.next)
-		default:
-			b.pump.Suspend()
-		}
-	}
-	return oldest, hungry
-}
-
-// deliver gives value n to each ready branch that is due for it. It returns false
-// if there was none, because the job's fuel ran out.
-func (p *port[T]) deliver(n int64) (some bool) {
-	p.delivering = n
-	for i := 0; i < len(p.branches); i++ {
-		if b := p.branches[i]; !b.stopped && b.next == n && n < b.limit() && b.pump.Next() {
-			some = true
-			engine.Pass(b.scope, b.out.Next, b.take())
-		}
-	}
-	p.delivering = none
-	return some
-}
-
 // look reports whether the hub has new values. If not, it has the port woken when
 // something changes.
 func (p *port[T]) look() (news bool) {
@@ -141,8 +156,7 @@ func (p *port[T]) look() (news bool) {
 	defer h.mu.Unlock()
 	h.makeRoom()
 	news = h.head > p.head
-	p.head, p.ended = h.head, h.ended
-	p.heldUp = !news && !h.ended && (h.full.Load() || h.starved)
+	p.view = view{h.head, h.ended, !news && !h.ended && (h.full.Load() || h.starved)}
 	if !news && !p.place.Linked() {
 		h.asleep.Push(&p.place)
 	}

@@ -7,17 +7,19 @@ import (
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fifo"
 )
 
 // Share returns a source whose subscribers use one subscription to src. That opens
 // when there are quorum of them, and a later one first gets replay of its values.
 func Share[T any](src engine.Source[T], quorum, replay int) engine.Source[T] {
-	return engine.New((&shared[T]{src: src, quorum: quorum, replay: replay}).join)
+	return engine.New((&shared[T]{src: src, quorum: quorum, replay: replay, built: engine.NewMoment()}).join)
 }
 
 type shared[T any] struct {
 	src            engine.Source[T]
 	quorum, replay int
+	built          engine.Moment
 
 	mu sync.Mutex
 	// Only the first runs user code, and only the last can be joined. There are several while
@@ -35,27 +37,55 @@ type connection[T any] struct {
 	draining atomic.Bool
 	reads    atomic.Pointer[groupLink] // set if the source is made from a group
 
-	up *engine.Scope // of the source; it belongs to the connection's queue
+	up       *engine.Scope // of the source; it belongs to the connection's queue
+	cutShort error         // set before the hub ends, if a drain has cut work in the source short
 
 	// Guarded by the owner's lock.
 	wired, started bool
 	abandoned      bool // its users drained before it could start
 	users          int
-	drains         [engine.Finite + 1]int // the users, by how far a drain has got in them
+	requests       [engine.Finite + 1]int // the users, by the drain that they ask for
+	undrained      fifo.List[*user[T]]
+	workBegan      engine.Moment // that of an inner stream which has built the Share
 	drained        engine.Kind
 	quorate        bool
 	closed         func() // lets the last subscriber report its end
 }
 
+// downstream is a Share's connection, as the sources that it subscribes to see it.
+type downstream interface {
+	subscription() *engine.Subscription
+	readsGroup(g *groupLink)
+	canvass(asking []downstream, done func())
+}
+
+type downstreamKey struct{}
+
+// downstreamOf returns the connection in whose subscription s is, or nil.
+func downstreamOf(s *engine.Scope) downstream {
+	sub := s.Subscription()
+	if c, ok := sub.Context().Value(downstreamKey{}).(downstream); ok && c.subscription() == sub {
+		return c
+	}
+	return nil
+}
+
+func (c *connection[T]) subscription() *engine.Subscription { return c.sub }
+
+func (c *connection[T]) readsGroup(g *groupLink) { c.reads.Store(g) }
+
 func (sh *shared[T]) join(s *engine.Scope, out engine.Sink[T]) {
+	u := &user[T]{scope: s, mayDrain: s.HasSignal() || downstreamOf(s) != nil}
 	sh.mu.Lock()
-	c := sh.joinable(s.Context())
+	c := sh.joinable(s)
+	u.connection = c
+	u.enrol()
 	c.users++
-	c.drains[s.Drained()]++
 	completesQuorum := !c.quorate && c.users >= sh.quorum
 	c.quorate = c.quorate || completesQuorum
 	quorate := c.quorate
-	b := c.hub.join(s, out, c)
+	b := c.hub.join(s, out)
+	b.shared = u
 	sh.mu.Unlock()
 	if completesQuorum {
 		c.wire()
@@ -65,20 +95,23 @@ func (sh *shared[T]) join(s *engine.Scope, out engine.Sink[T]) {
 		s.Subscription().Waker(c.flow)()
 	}
 	s.Include(c.sub)
-	b.start()
 	if g := c.reads.Load(); g != nil {
 		g.link(s)
 	}
+	b.start()
 }
 
-func (sh *shared[T]) joinable(ctx context.Context) *connection[T] {
+// joinable returns the connection for a new user in s. One whose source has been drained
+// will do only if it is work that runs to its end, and s is being drained too.
+func (sh *shared[T]) joinable(s *engine.Scope) *connection[T] {
 	if n := len(sh.connections); n > 0 {
-		if c := sh.connections[n-1]; c.users > 0 && c.drained == 0 && !c.abandoned {
+		c := sh.connections[n-1]
+		if c.users > 0 && !c.abandoned && (c.drained == 0 || c.drained == engine.Live && s.Drained() != 0) {
 			return c
 		}
 	}
 	c := &connection[T]{owner: sh, hub: Hub[T]{Replay: sh.replay}}
-	ctx = context.WithValue(context.WithoutCancel(ctx), readerKey{}, reader(c))
+	ctx := context.WithValue(context.WithoutCancel(s.Context()), downstreamKey{}, downstream(c))
 	c.sub = engine.Prepare(ctx, c.disconnected)
 	sh.connections = append(sh.connections, c)
 	return c
@@ -121,7 +154,10 @@ func (c *connection[T]) feed(s *engine.Scope, out engine.Sink[T]) {
 		if c.hub.Push(v, onRoom) {
 			up.SetPaused(true)
 		}
-	}, out.End)
+	}, func(err error) {
+		c.cutShort = s.TakeCutShort()
+		out.End(err)
+	})
 	s.SetPaused(true)
 }
 
@@ -156,66 +192,6 @@ func (c *connection[T]) catchUp(cold, begun, done func()) {
 		begun()
 		waiting.OnStop(done)
 	})()
-}
-
-// readsGroup implements reader.
-func (c *connection[T]) readsGroup(s *engine.Scope, g *groupLink) {
-	if s.Subscription() == c.sub {
-		c.reads.Store(g)
-	}
-}
-
-// recount notes that a drain has got further in one user.
-func (c *connection[T]) recount(from, to engine.Kind, w *engine.Wave) {
-	c.owner.mu.Lock()
-	defer c.owner.mu.Unlock()
-	c.drains[from]--
-	c.drains[to]++
-	c.drainIfAllDo(w)
-}
-
-// recheck is for users that joined during a drain, once the other branches of their
-// pipeline have joined too.
-func (c *connection[T]) recheck(w *engine.Wave) {
-	c.owner.mu.Lock()
-	defer c.owner.mu.Unlock()
-	c.drainIfAllDo(w)
-}
-
-// drainIfAllDo passes a drain on to the source once every user drains, or is a signal
-// for one that does. A connection that still waits for an older one is not waited for.
-func (c *connection[T]) drainIfAllDo(w *engine.Wave) {
-	kind := engine.Finite
-	if c.drains[engine.Live] > 0 && c.reads.Load() != nil {
-		kind = engine.Live // The source is part of a group's work, which runs to its end.
-	}
-	switch {
-	case c.drains[0] > 0 || c.drains[engine.Nearby] == c.users || c.drained >= kind:
-	case c.started:
-		c.drained = kind
-		c.draining.Store(true)
-		c.sub.Drain(kind, w)
-	case c.wired:
-		c.abandoned = true
-	}
-}
-
-func (c *connection[T]) leave(s *engine.Scope, drain engine.Kind) {
-	sh := c.owner
-	sh.mu.Lock()
-	defer sh.mu.Unlock()
-	c.users--
-	c.drains[drain]--
-	switch {
-	case c.users > 0:
-		c.drainIfAllDo(nil)
-	case !slices.Contains(sh.connections, c):
-	case !c.wired:
-		sh.remove(c)
-	default:
-		c.closed = s.Dismiss(c.sub)
-		c.start() // If it had not, all that it does is to end.
-	}
 }
 
 func (c *connection[T]) disconnected(err error) {

@@ -15,8 +15,6 @@ type Scheduler interface {
 	Go(f func())
 	// AfterFunc runs f after d.
 	AfterFunc(d time.Duration, f func()) Timer
-	// AfterInstant runs f once the other things that are happening now have had time to.
-	AfterInstant(f func()) Timer
 	// OnDone runs f when ctx ends, like context.AfterFunc.
 	OnDone(ctx context.Context, f func()) (stop func() bool)
 	// WithTimeout is context.WithTimeout on this scheduler's timers.
@@ -84,12 +82,6 @@ func (Real) Go(f func()) { go f() }
 
 // AfterFunc implements Scheduler.
 func (Real) AfterFunc(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }
-
-// instant is how far apart goroutines may be that were woken by one event.
-const instant = 25 * time.Millisecond
-
-// AfterInstant implements Scheduler.
-func (Real) AfterInstant(f func()) Timer { return time.AfterFunc(instant, f) }
 
 // OnDone implements Scheduler.
 func (Real) OnDone(ctx context.Context, f func()) func() bool { return context.AfterFunc(ctx, f) }

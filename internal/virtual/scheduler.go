@@ -53,13 +53,6 @@ func (s *Scheduler) AfterFunc(d time.Duration, f func()) sched.Timer {
 	return t
 }
 
-// AfterInstant implements sched.Scheduler. It goes last of this instant's steps, but for After.
-func (s *Scheduler) AfterInstant(f func()) sched.Timer {
-	t := &timer{s, step{f: f, cost: timerCost}}
-	s.add(&t.step, 0, 1<<63+s.Ticket())
-	return t
-}
-
 // OnDone implements sched.Scheduler. Functions that wait for one context run in
 // the order in which they were registered.
 func (s *Scheduler) OnDone(ctx context.Context, f func()) func() bool {

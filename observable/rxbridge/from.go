@@ -37,7 +37,7 @@ var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo
 // ready, to free their senders. So pass the context to each RxGo stage, and read
 // a channel that outlives the subscription with [observable.FromChan] instead.
 //
-// A drain ends From as it ends [observable.Create], even in an inner stream. Every
+// From is a live source, so a drain ends it even in an inner stream. Every
 // item that From has taken is then delivered, up to the first error, and the stream
 // completes. RxGo has no drain, so its stages drop the items that they hold.
 func From[T any](build func(context.Context) rxgo.Observable) observable.Observable[T] {
@@ -52,8 +52,11 @@ func From[T any](build func(context.Context) rxgo.Observable) observable.Observa
 			}
 			engine.Emit(s, out, engine.Accepted, leadingValues[T](unsent))
 		}
-		engine.Produce(s, engine.Sink[T]{Next: out.Next, End: end}, func(ctx context.Context, emit func(T) error) (err error) {
-			ctx, cancel := context.WithCancel(ctx)
+		engine.Produce(s, engine.Sink[T]{Next: out.Next, End: end}, engine.Live, func(wanted context.Context, emit func(T) error) (err error) {
+			if wanted.Err() != nil {
+				return nil
+			}
+			ctx, cancel := context.WithCancel(wanted)
 			defer cancel()
 			chain := build(ctx)
 			check.NotNil("rxbridge.From", "the result of build", chain != nil)
@@ -64,6 +67,9 @@ func From[T any](build func(context.Context) rxgo.Observable) observable.Observa
 			unsent, err = forward(ctx, own, items, emit)
 			cancel()
 			unsent = append(unsent, takeReady(sched.From(ctx), items)...)
+			if wanted.Err() != nil {
+				return nil
+			}
 			return err
 		})
 	}))

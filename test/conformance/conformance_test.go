@@ -32,6 +32,7 @@ type node struct {
 	Op                          string
 	Src, Other, Inner           *node
 	Scripts                     [][]event // one for each subscription; the last repeats
+	Values                      []int
 	N, Ms, Max, Initial, Cap    int
 	OnlyTransient, ResetOnValue bool
 }
@@ -65,6 +66,7 @@ func mix(a, b int) int { return (a*31 + b) % 1000003 }
 
 func TestRetryCases(t *testing.T)    { runFile(t, "testdata/retry.jsonl", 200) }
 func TestOperatorCases(t *testing.T) { runFile(t, "testdata/operators.jsonl", 1300) }
+func TestReplayCases(t *testing.T)   { runFile(t, "testdata/replay.jsonl", 600) }
 
 func runFile(t *testing.T, path string, cases int) {
 	data, err := os.ReadFile(path)
@@ -73,13 +75,18 @@ func runFile(t *testing.T, path string, cases int) {
 	for line := range bytes.Lines(data) {
 		var c testCase
 		require.NoError(t, json.Unmarshal(line, &c))
-		t.Run(c.Name, func(t *testing.T) { testutil.Run(t, c.run) })
+		t.Run(c.Name, func(t *testing.T) {
+			// Subscribe puts the sources' first values off. ToSlice and Defer do not.
+			testutil.Run(t, func(t *testing.T, h *testutil.Harness) { c.run(t, h, func(src stream) stream { return src }) })
+			testutil.Run(t, func(t *testing.T, h *testutil.Harness) { c.run(t, h, deferred) })
+		})
 	}
 }
 
-func (c testCase) run(t *testing.T, h *testutil.Harness) {
-	b := builder{h: h, subscribed: [][]int{}}
-	rec := testutil.Record(h, b.build(c.Pipeline))
+func (c testCase) run(t *testing.T, h *testutil.Harness, start func(stream) stream) {
+	b := builder{h: h, subscribed: [][]int{}, held: map[*node]stream{}}
+	b.connect(c.Pipeline)
+	rec := testutil.Record(h, start(b.build(c.Pipeline)))
 	h.Advance(10 * time.Minute)
 
 	got := []event{}
@@ -98,6 +105,24 @@ func (c testCase) run(t *testing.T, h *testutil.Harness) {
 type builder struct {
 	h          *testutil.Harness
 	subscribed [][]int
+	held       map[*node]stream // the replaying sources
+}
+
+// connect gives the replaying sources under n their first values.
+func (b *builder) connect(n *node) {
+	if n == nil {
+		return
+	}
+	if hold, ok := holders[n.Op]; ok {
+		feed := operators.StartWith((&builder{h: b.h}).cold(n), n.Values...)
+		replaying, connection := hold(feed, n.N)
+		b.held[n] = replaying
+		testutil.Record(b.h, connection)
+		b.h.Advance(0)
+	}
+	for _, part := range []*node{n.Src, n.Other, n.Inner} {
+		b.connect(part)
+	}
 }
 
 func (b *builder) cold(n *node) stream {
@@ -125,11 +150,15 @@ func (n *node) policy() retry.Policy {
 }
 
 func (b *builder) build(n *node) stream {
-	if n.Op == "cold" {
+	switch n.Op {
+	case "cold":
 		return b.cold(n)
-	}
-	if n.Op == "unfold" {
+	case "unfold":
 		return n.unfold()
+	case "just":
+		return observable.FromSlice(n.Values)
+	case "heldBySubject", "heldByShare":
+		return b.held[n]
 	}
 	src := b.build(n.Src)
 	switch {
@@ -137,7 +166,7 @@ func (b *builder) build(n *node) stream {
 		return combine(n.Op, src, b.build(n.Other))
 	case n.Inner != nil:
 		return flatten(n, src, func(v int) stream {
-			return operators.Map((&builder{h: b.h}).build(n.Inner), func(w int) int { return mix(v, w) })
+			return operators.Map((&builder{h: b.h, held: b.held}).build(n.Inner), func(w int) int { return mix(v, w) })
 		})
 	}
 	return transform(n, src)
@@ -194,6 +223,8 @@ func transform(n *node, src stream) stream {
 		return n.shareReplay(src)
 	case "replaySubject":
 		return n.replaySubject(src)
+	case "defer":
+		return deferred(src)
 	case "using":
 		return using(src)
 	}

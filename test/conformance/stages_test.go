@@ -52,22 +52,37 @@ func (n *node) shareReplay(src stream) stream {
 
 func (n *node) replaySubject(src stream) stream {
 	return observable.Defer(func() stream {
-		subject := observable.NewReplaySubject[int](n.N)
-		feed := operators.Process(src, func(s *operators.Stage[int]) operators.Handlers[int] {
-			return operators.Handlers[int]{
-				Next: func(v int) { _ = subject.Publish(context.Background(), v) }, // No case fills the backlog.
-				End: func(err error) {
-					if err != nil {
-						subject.Fail(err)
-					}
-					subject.Complete()
-					s.End(nil)
-				},
-			}
-		})
-		return operators.Merge(feed, later(n.Ms, subject.Observable()))
+		replaying, feed := intoSubject(src, n.N)
+		return operators.Merge(feed, later(n.Ms, replaying))
 	})
 }
+
+// holders remember the last n values of a feed, while their connection is subscribed to.
+var holders = map[string]func(feed stream, n int) (replaying, connection stream){
+	"heldBySubject": intoSubject,
+	"heldByShare": func(feed stream, n int) (stream, stream) {
+		shared := operators.ShareReplay(feed, n)
+		return shared, shared
+	},
+}
+
+func intoSubject(feed stream, n int) (replaying, connection stream) {
+	subject := observable.NewReplaySubject[int](n)
+	return subject.Observable(), operators.Process(feed, func(s *operators.Stage[int]) operators.Handlers[int] {
+		return operators.Handlers[int]{
+			Next: func(v int) { _ = subject.Publish(context.Background(), v) }, // No case fills the backlog.
+			End: func(err error) {
+				if err != nil {
+					subject.Fail(err)
+				}
+				subject.Complete()
+				s.End(nil)
+			},
+		}
+	})
+}
+
+func deferred(src stream) stream { return observable.Defer(func() stream { return src }) }
 
 func using(src stream) stream {
 	return observable.Using(func(context.Context) (stream, error) { return src, nil }, func(s stream) stream { return s }, func(stream) {})

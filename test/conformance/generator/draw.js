@@ -56,6 +56,36 @@ export class Drawer {
     return node.op === "cold" ? src : { op: "buffer", src };
   }
 
+  // replaying is a source that remembers values from before the case began, and may get more.
+  replaying() {
+    const values = Array.from({ length: this.between(0, 4) }, () => this.between(1, 99));
+    const n = this.between(1, 3);
+    return this.oneOf(
+      () => ({ op: "heldBySubject", values, n, scripts: [this.cold().scripts[0]] }),
+      () => ({ op: "heldBySubject", values, n, scripts: [[[0, this.oneOf("complete", "complete", "fatal")]]] }),
+      () => ({ op: "heldByShare", values, n, scripts: [this.cold([null]).scripts[0]] }),
+    )();
+  }
+
+  // combined has a replaying source in some position of an operator on two streams.
+  combined(depth) {
+    const just = () => ({ op: "just", values: Array.from({ length: this.between(0, 3) }, () => this.between(1, 99)) });
+    // StartWith pauses what it subscribes to, so a timed source could start that RxJS never reaches.
+    const stage = (src) => this.oneOf("map", "filter", "defer", JSON.stringify(src).includes('"cold"') ? "map" : "startWith");
+    const staged = (src) => this.oneOf(src, src, src, { op: stage(src), src });
+    const replaying = depth > 1 ? this.combined(depth - 1) : this.replaying();
+    const partner = this.oneOf(just, just, () => this.replaying(), () => this.cold())();
+    const [src, second] = this.oneOf([replaying, partner], [partner, replaying]).map(staged);
+    const each = (names, fields) => names.split(" ").map((op) => ({ op, src, ...fields }));
+    return this.oneOf(
+      ...each("concat merge race zip combineLatest combineLatestAll withLatestFrom", { other: second }),
+      ...each("takeUntil skipUntil catch", { other: second }),
+      ...each("switchMap exhaustMap", { inner: second }),
+      ...each("concatMap", { src: this.ahead(src), inner: second }),
+      ...each("mergeMap", { inner: second, n: 1000 }),
+    );
+  }
+
   pipeline(depth) {
     const ms = () => this.between(50, 1200);
     if (depth === 0) {

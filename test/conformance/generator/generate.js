@@ -25,3 +25,4 @@ function write(name, count, draw) {
 const drawer = new Drawer(seed);
 write("retry", 200, () => drawer.retried());
 write("operators", 1300, () => drawer.pipeline(drawer.between(1, 4)));
+write("replay", 600, () => drawer.combined(drawer.between(1, 2)));

@@ -42,6 +42,8 @@ export const operators = {
   distinctUntilChanged: ({ src }) => src.pipe(rx.distinctUntilChanged(undefined, (v) => v % 2)),
   defaultIfEmpty: ({ src }) => src.pipe(rx.defaultIfEmpty(42)),
   buffer: ({ src }) => src,
+  defer: ({ src }) => src,
+  just: ({ values }) => rx.from(values),
   batch: ({ src, n }) => src.pipe(errorWaits(rx.bufferCount(n)), fold),
   sliding: ({ src, n }) => src.pipe(rx.bufferCount(n, 1), rx.filter((values) => values.length === n), fold),
 
@@ -117,5 +119,19 @@ export const operators = {
   unfold: ({ n, ms, clock }) => {
     const step = (page) => later(ms + page, clock, rx.of(page));
     return step(1).pipe(rx.expand((page) => (page < n ? step(page + 1) : rx.EMPTY)));
+  },
+};
+
+// These are connected to their feed before the case begins.
+export const holders = {
+  heldBySubject: (feed, n) => {
+    const subject = new rx.ReplaySubject(n);
+    feed.subscribe(subject);
+    return subject;
+  },
+  heldByShare: (feed, n) => {
+    const shared = feed.pipe(rx.share({ connector: () => new rx.ReplaySubject(n) }));
+    shared.subscribe();
+    return shared;
   },
 };

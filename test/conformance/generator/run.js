@@ -1,6 +1,6 @@
 // Runs a pipeline in RxJS, on virtual time.
 import * as rx from "rxjs";
-import { operators, mix } from "./operators.js";
+import { holders, operators, mix } from "./operators.js";
 
 const horizon = 10 * 60 * 1000;
 const mostValues = 60; // Beyond 64, Rebound's Zip and Buffer would pause their sources.
@@ -18,6 +18,9 @@ export function run(pipeline) {
     const times = [];
     log.push(times);
     return new rx.Observable((subscriber) => {
+      if (subscriber.closed && held.size > 0) {
+        refuse(); // A replayed error has ended the stream, and only RxJS goes on subscribing.
+      }
       const script = node.scripts[Math.min(times.length, node.scripts.length - 1)];
       if (times.push(clock.now()) > mostValues) {
         refuse();
@@ -32,12 +35,27 @@ export function run(pipeline) {
         }
       };
       for (const [at, what] of script) {
-        subscriber.add(clock.schedule(() => play(what), at));
+        if (at === 0) {
+          play(what);
+        } else {
+          subscriber.add(clock.schedule(() => play(what), at));
+        }
       }
     });
   }
 
+  const held = new Map();
+  function connect(node) {
+    if (node.op in holders) {
+      held.set(node, holders[node.op](cold(node, []).pipe(rx.startWith(...node.values)), node.n));
+    }
+    [node.src, node.other, node.inner].filter(Boolean).forEach(connect);
+  }
+
   function build(node, log) {
+    if (held.has(node)) {
+      return held.get(node);
+    }
     if (node.op === "cold") {
       return cold(node, log);
     }
@@ -50,6 +68,7 @@ export function run(pipeline) {
   }
 
   const note = (what) => events.push([clock.now(), what]);
+  connect(pipeline);
   build(pipeline, subscribed).subscribe({ next: note, error: note, complete: () => note("complete") });
   while (!refused && clock.actions[0]?.delay <= horizon) {
     const [first, second] = clock.actions;

@@ -211,6 +211,10 @@ var catalogue = []entry{
 	{name: "ShareReplay/branches", holds: 64 + 2, timed: true, apply: func(k kit, s stream) stream { return k.branches(op.ShareReplay(s, 2)) }},
 
 	{name: "Unfold", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.countDown) }},
+	{name: "Generate", holds: 1, apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.generated) }},
+	{name: "Generate/shared", holds: 1, apply: func(k kit, s stream) stream {
+		return op.ConcatMap(s, func(v int) stream { return op.Share(k.generated(v)) })
+	}},
 	{name: "Using", holds: 1, apply: kit.using},
 	{name: "NewReplaySubject", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.replayed) }},
 
@@ -265,7 +269,7 @@ func TestCatalogueHasEveryOperator(t *testing.T) {
 		name, _, _ := strings.Cut(e.name, "/")
 		listed[name] = true
 	}
-	found := map[string]bool{"Unfold": true, "Using": true, "NewReplaySubject": true} // sources that hold or run something
+	found := map[string]bool{"Unfold": true, "Generate": true, "Using": true, "NewReplaySubject": true} // sources that hold or run something
 	for _, pattern := range []string{"../../operators/*.go", "../../retry/*.go"} {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(t, err)

@@ -2,10 +2,12 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -25,6 +27,7 @@ type ledger struct {
 	ctx      context.Context // of the senders
 	senders  sync.WaitGroup
 	stopping atomic.Bool
+	cutShort atomic.Bool // the drain has ended an inner Create before its value
 	lastID   atomic.Int64
 	keepers  []stream // channels under a retry, which may keep a value for the next attempt
 
@@ -51,35 +54,11 @@ func (s *simulation) conserve(ctx context.Context, seed int) {
 	senders, dismiss := context.WithCancel(ctx)
 	l := &ledger{simulation: s, ctx: senders, accepted: map[int]bool{}, seen: map[int]int{}}
 	pipeline, stop := l.drawLossless(s.rand.IntN(5)), make(chan struct{})
-	if s.rand.IntN(2) == 0 {
-		pipeline = op.DrainOn(pipeline, observable.FromChan(stop))
-	} else {
-		pipeline = l.kit().each(pipeline, l.kit().policy(), retry.EachOptions[int]{Workers: 2, MaxPending: 1 + s.rand.IntN(8), Stop: stop})
-	}
-	stopNow := func() {
-		l.stopping.Store(true)
-		close(stop)
-	}
-	if s.rand.IntN(20) == 0 {
-		stopNow()
-	} else {
-		sched.From(ctx).AfterFunc(s.ticks(20), stopNow)
-	}
-
-	if s.rand.IntN(4) == 0 {
-		pipeline = op.Buffer(pipeline, 1+s.rand.IntN(80))
-	}
-
-	slowness := s.rand.IntN(3)
 	var err error
-	if slowness == 0 {
-		_, err = op.Tap(pipeline, l.account).ToSlice(ctx)
+	if s.rand.IntN(5) == 0 {
+		err = l.consumeInTwo(ctx, pipeline, stop)
 	} else {
-		err = pipeline.ForEach(ctx, func(v int) error {
-			l.account(v)
-			sleep(ctx, s.ticks(2*slowness-2))
-			return nil
-		})
+		err = l.consumeAll(ctx, pipeline, stop)
 	}
 	<-stop
 	dismiss()
@@ -88,13 +67,77 @@ func (s *simulation) conserve(ctx context.Context, seed int) {
 		_, _ = op.Tap(keeper, l.account).ToSlice(ctx)
 	}
 
-	assert.NoError(s.t, err, "pipeline %d", seed)
+	if l.cutShort.Load() {
+		assert.ErrorContains(s.t, err, "Generate", "pipeline %d", seed)
+	} else {
+		assert.NoError(s.t, err, "pipeline %d", seed)
+	}
 	assert.Zero(s.t, s.all.Count(), "pipeline %d: work is still running after its end", seed)
 	for _, v := range slices.Sorted(maps.Keys(l.accepted)) {
 		if !assert.Equal(s.t, 1, l.seen[v], "pipeline %d: the deliveries of accepted value %d", seed, v) {
 			return
 		}
 	}
+}
+
+func (l *ledger) drainOn(stop chan struct{}, pipeline stream) stream {
+	if l.rand.IntN(2) == 0 {
+		return op.DrainOn(pipeline, observable.FromChan(stop))
+	}
+	return l.kit().each(pipeline, l.kit().policy(), retry.EachOptions[int]{Workers: 2, MaxPending: 1 + l.rand.IntN(8), Stop: stop})
+}
+
+func (l *ledger) closeSoon(ctx context.Context, stop chan struct{}) {
+	stopNow := func() {
+		l.stopping.Store(true)
+		close(stop)
+	}
+	if l.rand.IntN(20) == 0 {
+		stopNow()
+	} else {
+		sched.From(ctx).AfterFunc(l.ticks(20), stopNow)
+	}
+}
+
+func (l *ledger) consumeAll(ctx context.Context, pipeline stream, stop chan struct{}) error {
+	pipeline = l.drainOn(stop, pipeline)
+	l.closeSoon(ctx, stop)
+	if l.rand.IntN(4) == 0 {
+		pipeline = op.Buffer(pipeline, 1+l.rand.IntN(80))
+	}
+	slowness := l.rand.IntN(3)
+	if slowness == 0 {
+		_, err := op.Tap(pipeline, l.account).ToSlice(ctx)
+		return err
+	}
+	return pipeline.ForEach(ctx, func(v int) error {
+		l.account(v)
+		sleep(ctx, l.ticks(2*slowness-2))
+		return nil
+	})
+}
+
+// consumeInTwo deals the values out to two subscriptions that one channel drains. Each keeps
+// its queue busy for a while with every value.
+func (l *ledger) consumeInTwo(ctx context.Context, pipeline stream, stop chan struct{}) (err error) {
+	shared := op.ShareAfter(pipeline, 2)
+	var subs []*observable.Subscription
+	for _, mine := range []func(int) bool{isEven, isOdd} {
+		part, busy := op.Filter(shared, mine), l.ticks(4)
+		if l.rand.IntN(3) == 0 {
+			part = op.Share(part)
+		}
+		subs = append(subs, l.drainOn(stop, part).Subscribe(ctx, func(v int) {
+			l.account(v)
+			sleep(ctx, busy)
+		}))
+	}
+	l.closeSoon(ctx, stop)
+	for _, sub := range subs {
+		<-sub.Done()
+		err = errors.Join(err, sub.Err())
+	}
+	return err
 }
 
 func (l *ledger) kit() kit {
@@ -110,19 +153,35 @@ var lossless = sync.OnceValue(func() []entry {
 })
 
 func isEven(v int) bool { return v%2 == 0 }
+func isOdd(v int) bool  { return !isEven(v) }
 
 func (l *ledger) drawLossless(depth int) stream {
 	if depth == 0 {
 		return l.drawFeed()
 	}
 	src, k, e := l.drawLossless(depth-1), l.kit(), lossless()[l.rand.IntN(len(lossless()))]
-	switch l.rand.IntN(14) {
+	switch l.rand.IntN(17) {
+	case 10:
+		return op.ConcatMap(src, func(v int) stream {
+			return observable.Create(func(ctx context.Context, emit func(int) error) error {
+				_ = k.block(ctx)
+				err := emit(v)
+				if err != nil {
+					l.cutShort.Store(true)
+					l.account(v)
+				}
+				return err
+			})
+		})
+	case 8, 9:
+		shareLate := l.drawLateShare(k)
+		return op.GroupBy(src, 3, func(v int) int { return v % 3 }, func(_ int, g stream) stream { return shareLate(g) })
 	case 6:
 		shared := op.Share(src)
 		return op.TakeUntil(shared, op.Filter(shared, func(v int) bool { return v < 0 }))
 	case 7:
 		shared := op.Share(src)
-		return op.Merge(op.Filter(shared, isEven), op.Share(op.Share(op.Filter(shared, func(v int) bool { return !isEven(v) }))))
+		return op.Merge(op.Filter(shared, isEven), op.Share(op.Share(op.Filter(shared, isOdd))))
 	case 0:
 		return op.Merge(src, l.drawLossless(depth-1))
 	case 1:
@@ -144,6 +203,27 @@ func (l *ledger) drawLossless(depth int) stream {
 		})
 	}
 	return e.apply(k, src)
+}
+
+// drawLateShare returns a stage that shares a group, and subscribes to the group or to the
+// Share only after a while.
+func (l *ledger) drawLateShare(k kit) func(stream) stream {
+	wait := observable.Timer(l.ticks(12))
+	later := func(src stream) stream { return op.ConcatMap(wait, func(time.Time) stream { return src }) }
+	behind := func(src stream) stream { return op.Concat(later(observable.Empty[int]()), src) }
+	delays := []func(stream) stream{later, behind, k.using}
+	late := delays[l.rand.IntN(len(delays))]
+	stages := []func(stream) stream{
+		func(g stream) stream { return op.Share(late(g)) },
+		func(g stream) stream { return late(op.Share(g)) },
+		func(g stream) stream { return op.Share(late(op.ShareReplay(late(g), 2))) },
+		func(g stream) stream { return k.branches(op.Share(late(g))) },
+		func(g stream) stream {
+			shared := op.ShareAfter(g, 2)
+			return op.Merge(op.Filter(shared, isEven), late(op.Filter(shared, isOdd)))
+		},
+	}
+	return stages[l.rand.IntN(len(stages))]
 }
 
 // drawFeed returns a source that goes on until it is drained, or has given a few hundred values.

@@ -188,7 +188,7 @@ func (s *simulation) work(ctx context.Context, a *audit.Activity, d time.Duratio
 }
 
 func (s *simulation) drawSource(mayBeLong bool) plan {
-	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(11)
+	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(12)
 	if mayBeLong && s.rand.IntN(12) == 0 {
 		n, d = 300, 0
 	}
@@ -207,19 +207,27 @@ func (s *simulation) source(kind int, a *audit.Activity, n int, d time.Duration)
 		return 0, audit.ErrSource
 	}
 	policy := retry.MaxRetries(2).WithBackoff(kit{tick: s.tick, callback: func() {}}.delay).WithAttemptTimeout(3 * s.tick)
+	produce := func(ctx context.Context, emit func(int) error) error {
+		defer a.Begin()()
+		for v := range n {
+			if err := errors.Join(s.work(ctx, a, d), emit(v)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	switch kind {
 	case 0:
 		return op.Take(observable.Interval(d+s.tick), n)
 	case 1:
 		return observable.Create(func(ctx context.Context, emit func(int) error) error {
-			defer a.Begin()()
-			for v := range n {
-				if err := errors.Join(s.work(ctx, a, d), emit(v)); err != nil {
-					return err
-				}
+			if err := produce(ctx, emit); ctx.Err() == nil {
+				return err
 			}
 			return nil
 		})
+	case 9:
+		return observable.Generate(produce)
 	case 2:
 		return observable.FromFunc(flaky)
 	case 3:

@@ -61,6 +61,13 @@ func (k kit) countDown(v int) stream {
 	})
 }
 
+func (k kit) generated(v int) stream {
+	return observable.Generate(func(ctx context.Context, emit func(int) error) error {
+		_ = k.block(ctx)
+		return emit(v)
+	})
+}
+
 func (k kit) using(src stream) stream {
 	return observable.Using(func(ctx context.Context) (context.Context, error) {
 		return ctx, k.block(ctx)

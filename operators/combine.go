@@ -6,6 +6,7 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/hub"
 	"github.com/rebound-go/rebound/observable"
 )
 
@@ -106,8 +107,8 @@ func CombineLatestAll[T any](sources ...observable.Observable[T]) observable.Obs
 }
 
 // WithLatestFrom emits f of each value of a and the latest value of b. It drops
-// the values of a that come before b has one. b is never paused or drained, and its
-// completion changes nothing.
+// the values of a that come before b has one, but a value that b replays comes first.
+// b is never paused or drained, and its completion changes nothing.
 //
 //	a       -1---2---3|
 //	b       ---x--y|
@@ -116,12 +117,13 @@ func WithLatestFrom[A, B, R any](a observable.Observable[A], b observable.Observ
 	inA, inB := pair("operators.WithLatestFrom", a, b, f)
 	return define(func(s *engine.Scope, out engine.Sink[R]) {
 		var right latest[B]
-		inB.Attach(s.Decoupled().Shielded(), right.set, func(err error) {
+		side := s.Decoupled().Shielded()
+		inB.Attach(side, right.set, func(err error) {
 			if err != nil {
 				out.End(err)
 			}
 		})
-		inA.Attach(s.Child(), func(v A) {
+		inA.Attach(hub.AfterReplay(s, side), func(v A) {
 			if right.ok {
 				out.Next(f(v, right.value))
 			}

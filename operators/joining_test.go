@@ -3,6 +3,7 @@ package operators_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,6 +39,9 @@ func TestReplayComesAsItsSubscriberJoins(t *testing.T) {
 	}{
 		"WithLatestFrom":   {op.WithLatestFrom(events, config, add), []int{11, 12, 13}},
 		"a long replay":    {op.WithLatestFrom(events, long, add), []int{1000, 1001, 1002}},
+		"behind a Share":   {op.WithLatestFrom(events, op.Share(op.ShareReplay(long, 1)), add), []int{1000, 1001, 1002}},
+		"a shared signal":  {op.SkipUntil(events, op.Share(config)), []int{1, 2, 3}},
+		"a shared end":     {op.WithLatestFrom(events, op.Share(ended.Observable()), add), []int{9, 10, 11}},
 		"SkipUntil":        {op.SkipUntil(events, config), []int{1, 2, 3}},
 		"TakeUntil":        {op.TakeUntil(events, config), nil},
 		"Race":             {op.Race(ended.Observable(), events), []int{7, 8}},
@@ -46,13 +50,31 @@ func TestReplayComesAsItsSubscriberJoins(t *testing.T) {
 		"within its value": {op.ConcatMap(ended.Observable(), func(int) numbers { return ended.Observable() }), []int{7, 8, 7, 8}},
 	} {
 		for _, consume := range []func(numbers, context.Context) ([]int, error){consumers["ToSlice"], consumers["ForEach"], subscribed} {
-			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			testutil.Explore(t, 3, func(t *testing.T, h *testutil.Harness) {
 				got, err := consume(c.src, h.Context())
 				require.NoError(t, err, name)
 				assert.Equal(t, c.want, got, name)
 			})
 		}
 	}
+}
+
+func TestBranchesThatCatchUpTogetherAllEnd(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var subject observable.Subject[int]
+		lagging := slices.Repeat([]numbers{subject.Observable()}, 9)
+		rec := testutil.Record(h, op.Merge(append(lagging, op.Buffer(subject.Observable(), 99))...))
+		rec.Pause()
+		for v := range 60 {
+			require.NoError(t, subject.Publish(h.Context(), v))
+		}
+		subject.Complete()
+		h.Advance(ms)
+		rec.Resume()
+		h.Advance(ms)
+		assert.Len(t, valuesOf(rec), 600)
+		assert.Len(t, rec.Events(), 601)
+	})
 }
 
 // The cost of a group should be the same at both sizes. Each joins a replaying source, gets

@@ -126,3 +126,18 @@ func TestShareThatFeedsItselfLetsASubscriberDrain(t *testing.T) {
 		other.Expect("---------(b|)")
 	})
 }
+
+func TestDrainDoesNotAskAConnectionThatWaitsForItsOwn(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		feed := op.Share(observable.Never[int]())
+		s := op.Share(feed)
+		drained := testutil.Record(h, op.DrainOn(s, observable.Timer(3*ms)))
+		// The drain waits for this subscriber's answer. It then leaves, and the next connection of s is asked.
+		busy := op.Tap(observable.Timer(2*ms), func(time.Time) { time.Sleep(5 * ms) })
+		testutil.Record(h, op.TakeUntil(feed, busy))
+		h.Advance(4 * ms)
+		testutil.Record(h, s)
+		h.Advance(time.Second)
+		assert.Equal(t, []testutil.Event[int]{{At: 7 * ms, Done: true}}, drained.Events())
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
+	"github.com/rebound-go/rebound/internal/hub"
 	"github.com/rebound-go/rebound/observable"
 )
 
@@ -58,12 +59,12 @@ func SkipUntil[T, U any](src observable.Observable[T], signal observable.Observa
 	in, start := source("operators.SkipUntil", "src", src), source("operators.SkipUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		open := false
-		start.Signal(s, func(err error) {
+		side := start.Signal(s, func(err error) {
 			if open = true; err != nil {
 				out.End(err)
 			}
 		})
-		in.Attach(s.Child(), func(v T) {
+		in.Attach(hub.AfterReplay(s, side), func(v T) {
 			if open {
 				out.Next(v)
 			}

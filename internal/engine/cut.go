@@ -19,8 +19,18 @@ type Backlog func() (left int64, known bool)
 // paused s, but not for a stage under s that is busy, since that may never end.
 func (s *Scope) Cut(f func()) { s.catchUp(true, f) }
 
-// CatchUp is Cut that lets the inlets go on, and reports whether there are any.
-func (s *Scope) CatchUp(f func()) (hasInlets bool) { return s.catchUp(false, f) }
+// CatchUp is Cut that lets the inlets go on. waiting stops once they have caught up, or s has stopped.
+func (s *Scope) CatchUp() (waiting *Scope, hasInlets bool) {
+	waiting = s.Child()
+	return waiting, s.catchUp(false, waiting.Stop)
+}
+
+// Inlets returns those under s.
+func (s *Scope) Inlets() []Inlet {
+	var found survey
+	found.add(s)
+	return found.inlets
+}
 
 func (s *Scope) catchUp(seal bool, f func()) (hasInlets bool) {
 	var found survey

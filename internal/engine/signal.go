@@ -1,8 +1,8 @@
 package engine
 
 // Signal starts src where nothing pauses or drains it, and stops it at its first
-// value or its end. fired then gets the error, if it was one.
-func (src Source[T]) Signal(s *Scope, fired func(error)) {
+// value or its end. fired then gets the error, if it was one. It returns the scope of src.
+func (src Source[T]) Signal(s *Scope, fired func(error)) *Scope {
 	child := s.Decoupled().Shielded()
 	child.isSignal = true
 	if !child.stopped {
@@ -13,6 +13,7 @@ func (src Source[T]) Signal(s *Scope, fired func(error)) {
 		child.Stop()
 		fired(nil)
 	}, fired)
+	return child
 }
 
 // HasSignal reports whether a stage downstream of s waits for a Signal.
@@ -39,8 +40,7 @@ func (s *Scope) checkSignals(done func()) {
 		for _, t := range signal.timers(nil) {
 			t.run()
 		}
-		waiting := signal.Child()
-		signal.CatchUp(waiting.Stop)
+		waiting, _ := signal.CatchUp()
 		waiting.OnStop(s.sub.Waker(func() { s.parent.checkSignals(done) }))
 		return
 	}

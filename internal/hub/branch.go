@@ -1,9 +1,8 @@
 package hub
 
 import (
-	"container/heap"
-
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fifo"
 )
 
 // branch is one subscriber of a hub. It belongs to its subscription's queue.
@@ -17,10 +16,13 @@ type branch[T any] struct {
 
 	state  branchState
 	order  int   // of joining
-	index  int   // in the port's line
 	next   int64 // the number of the value that it gets next
 	replay []T   // the values from next on that came before it joined
 	supply engine.Supply
+
+	// Its places in the port.
+	inStep, due fifo.Link[*branch[T]]
+	index       int
 
 	marks   []*mark[T] // of the cuts that are under way
 	drainAt int64      // it completes there, unless the source drains too
@@ -68,11 +70,11 @@ func (b *branch[T]) resume() {
 	case joining, replaying:
 		b.passReplay()
 	case inLine:
+		p.reviewLater(b)
 		p.run()
-		b.review()
 	case aside:
 		b.state = inLine
-		heap.Push(&p.line, b)
+		p.line.add(b)
 		if b.scope.OthersResume() {
 			b.takeTurn()
 		} else {
@@ -84,7 +86,7 @@ func (b *branch[T]) resume() {
 // takeTurn takes one value, and then lets the branches that were paused with b get back in line.
 func (b *branch[T]) takeTurn() {
 	p, next := b.port, b.next
-	for b.state == inLine && b.next == next && next < p.head && p.serve(p.line[0]) {
+	for b.state == inLine && b.next == next && next < p.head && p.serve(p.line.first()) {
 		continue
 	}
 	if b.state == inLine {
@@ -116,19 +118,18 @@ func (b *branch[T]) passReplay() {
 func (b *branch[T]) enterLine() {
 	p := b.port
 	b.state, b.replay = inLine, nil
-	heap.Push(&p.line, b)
-	news := p.look()
-	if news || p.heldUp || p.ended || b.next < p.head {
-		b.review()
-		b.pump.Suspend()
-	} else if b.marks != nil || b.mayEnd || b.supply != engine.Flowing {
-		b.review()
+	p.line.add(b)
+	if p.look() || p.heldUp || b.next < p.head {
+		p.reviewLater(b)
+		p.wake()
 	}
+	b.review()
 }
 
 func (b *branch[T]) leaveLine(to branchState) {
 	if b.state == inLine {
-		heap.Remove(&b.port.line, b.index)
+		b.port.line.remove(b)
+		b.due.Remove()
 	}
 	b.state = to
 }
@@ -169,6 +170,10 @@ func (b *branch[T]) review() {
 	b.endIfDue()
 	b.tellMarks()
 	b.reportSupply()
+}
+
+func (b *branch[T]) awaitsReview() bool {
+	return b.marks != nil || b.mayEnd || b.supply != b.currentSupply()
 }
 
 func (b *branch[T]) endIfDue() {

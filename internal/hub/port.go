@@ -1,9 +1,7 @@
 package hub
 
 import (
-	"container/heap"
 	"math"
-	"slices"
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -19,7 +17,8 @@ type port[T any] struct {
 	wake  func()
 
 	line         line[T]
-	joined, left int // counts of branches
+	due          fifo.List[*branch[T]] // to be reviewed once the line has had every value
+	joined, left int                   // counts of branches
 
 	view      // what it last saw of the hub
 	told view // what the branches in the line know
@@ -56,6 +55,7 @@ func (h *Hub[T]) join(s *engine.Scope, out engine.Sink[T]) *branch[T] {
 	p.joined++
 	b := &branch[T]{port: p, scope: s, out: out, order: p.joined, replay: h.history.Slice(), drainAt: none}
 	b.next = h.head - int64(len(b.replay))
+	b.inStep.Value, b.due.Value = b, b
 	b.pump.Init(s, b.resume)
 	return b
 }
@@ -65,8 +65,7 @@ func (p *port[T]) run() {
 	if p.closeIfUnused() {
 		return
 	}
-	for len(p.line) > 0 {
-		b := p.line[0]
+	for b := p.line.first(); b != nil; b = p.line.first() {
 		if b.next < p.head {
 			if !p.serve(b) {
 				return
@@ -75,13 +74,23 @@ func (p *port[T]) run() {
 			break
 		}
 	}
-	if p.told == p.view {
-		return
+	if p.told != p.view {
+		p.told = p.view
+		p.line.putInStep()
+		for b := range p.line.inStep.All() {
+			if p.ended || b.awaitsReview() {
+				p.reviewLater(b)
+			}
+		}
 	}
-	p.told = p.view
-	for _, b := range p.concerned() {
-		b.review()
+	for !p.due.Empty() {
+		p.due.Pop().review()
 	}
+}
+
+func (p *port[T]) reviewLater(b *branch[T]) {
+	b.due.Remove()
+	p.due.Push(&b.due)
 }
 
 // closeIfUnused takes the port out of the hub once its branches have left, and no value of
@@ -100,17 +109,6 @@ func (p *port[T]) closeIfUnused() bool {
 	return true
 }
 
-// concerned returns the branches that may have something to do about a change of view.
-func (p *port[T]) concerned() (found []*branch[T]) {
-	for _, b := range p.line {
-		if p.ended || b.marks != nil || b.drainAt != none || b.supply != b.currentSupply() {
-			found = append(found, b)
-		}
-	}
-	slices.SortFunc(found, compareBranches)
-	return found
-}
-
 // serve gives b, which is first in line and lacks a value, that value. If b cannot take
 // it, b steps aside. It returns false if the job's fuel has run out.
 func (p *port[T]) serve(b *branch[T]) bool {
@@ -118,10 +116,9 @@ func (p *port[T]) serve(b *branch[T]) bool {
 	case b.next >= b.limit():
 	case b.pump.Next():
 		p.delivering = b.next
+		p.line.remove(b)
 		v := b.take()
-		if len(p.line) > 1 {
-			heap.Fix(&p.line, 0)
-		}
+		p.line.add(b)
 		engine.Pass(b.scope, b.out.Next, v)
 		p.delivering = none
 		return true

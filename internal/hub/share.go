@@ -30,12 +30,13 @@ type shared[T any] struct {
 // connection is one subscription to the source, on a queue of its own, so that
 // it does not end with the subscriber who opened it.
 type connection[T any] struct {
-	owner    *shared[T]
-	hub      Hub[T]
-	sub      *engine.Subscription
-	flowing  atomic.Bool
-	draining atomic.Bool
-	reads    atomic.Pointer[groupLink] // set if the source is made from a group
+	owner           *shared[T]
+	hub             Hub[T]
+	sub             *engine.Subscription
+	flowing         atomic.Bool
+	draining        atomic.Bool
+	opensWithReplay atomic.Bool
+	reads           atomic.Pointer[groupLink] // set if the source is made from a group
 
 	up       *engine.Scope // of the source; it belongs to the connection's queue
 	cutShort error         // set before the hub ends, if a drain has cut work in the source short
@@ -55,6 +56,7 @@ type connection[T any] struct {
 // downstream is a Share's connection, as the sources that it subscribes to see it.
 type downstream interface {
 	subscription() *engine.Subscription
+	hasStarted() bool
 	readsGroup(g *groupLink)
 	canvass(asking []downstream, done func())
 }
@@ -71,6 +73,12 @@ func downstreamOf(s *engine.Scope) downstream {
 }
 
 func (c *connection[T]) subscription() *engine.Subscription { return c.sub }
+
+func (c *connection[T]) hasStarted() bool {
+	c.owner.mu.Lock()
+	defer c.owner.mu.Unlock()
+	return c.started
+}
 
 func (c *connection[T]) readsGroup(g *groupLink) { c.reads.Store(g) }
 
@@ -121,6 +129,7 @@ func (sh *shared[T]) joinable(s *engine.Scope) *connection[T] {
 // that a hot one has its subscriber. No user code runs before the connection starts.
 func (c *connection[T]) wire() {
 	engine.Wire(c.sub, engine.New(c.feed), nil)
+	c.opensWithReplay.Store(anyBranch(c.up, replayer.hasReplay))
 	c.owner.mu.Lock()
 	defer c.owner.mu.Unlock()
 	c.wired = true
@@ -171,10 +180,7 @@ func (c *connection[T]) flow() {
 // begun, and then done once those that it has by now are in the hub. It calls them on
 // any goroutine.
 func (c *connection[T]) catchUp(cold, begun, done func()) {
-	c.owner.mu.Lock()
-	started := c.started
-	c.owner.mu.Unlock()
-	if !started {
+	if !c.hasStarted() {
 		cold()
 		return
 	}
@@ -184,8 +190,8 @@ func (c *connection[T]) catchUp(cold, begun, done func()) {
 			done()
 			return
 		}
-		waiting := c.up.Child()
-		if !c.up.CatchUp(waiting.Stop) {
+		waiting, hasInlets := c.up.CatchUp()
+		if !hasInlets {
 			cold()
 			return
 		}

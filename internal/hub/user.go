@@ -97,6 +97,11 @@ func (c *connection[T]) canvass(asking []downstream, done func()) {
 		done()
 		return
 	}
+	next := downstreamOf(u.scope)
+	if next != nil && !next.hasStarted() {
+		done() // It may be waiting for the very connection that asks.
+		return
+	}
 	answer := u.scope.Subscription().Waker(func() {
 		if c.firstUndrained() == u {
 			done()
@@ -105,7 +110,7 @@ func (c *connection[T]) canvass(asking []downstream, done func()) {
 		}
 	})
 	u.scope.CheckSignals(func() {
-		if next := downstreamOf(u.scope); next != nil {
+		if next != nil {
 			next.canvass(append(slices.Clip(asking), c), answer)
 		} else {
 			answer()

@@ -27,7 +27,8 @@ func TestPanicThatNoCallerGetsIsLogged(t *testing.T) {
 		"Subscribe":      {func() { subscribe(crashing) }, 1},
 		"behind a Share": {func() { subscribe(operators.Share(crashing)) }, 1},
 		"a loop that has left": {func() {
-			for range crashesAsItStops.All(t.Context()) {
+			for _, err := range crashesAsItStops.All(t.Context()) {
+				assert.NoError(t, err)
 				break
 			}
 		}, 1},

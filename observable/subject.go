@@ -23,8 +23,8 @@ var ErrClosed = errors.New("observable: the subject has ended")
 type Subject[T any] struct{ hub hub.Hub[T] }
 
 // NewReplaySubject returns a Subject that remembers its last n values. A new subscriber
-// gets those first and then the live ones, with no gap and no duplicate. One that comes
-// after the end gets them before the end.
+// gets those as it joins, as from [Just], and then the live ones, with no gap and no
+// duplicate. One that comes after the end gets them before the end.
 func NewReplaySubject[T any](n int) *Subject[T] {
 	check.AtLeast("observable.NewReplaySubject", "n", n, 0)
 	return &Subject[T]{hub: hub.Hub[T]{Replay: n}}

@@ -12,7 +12,8 @@ import (
 //
 // release is called exactly once after every successful open, however the stream ends,
 // and even if it was cancelled while open was running. By then the goroutines of the
-// stream from use have returned. The end is passed on only after release has returned.
+// stream from use have returned, so release cannot be what interrupts them: see the example
+// of [Create]. The end is passed on only after release has returned.
 //
 // open and release run on a goroutine, and may block. use runs on the queue, and must
 // not. The resource may keep the context of open, as an HTTP response does: it lasts until

@@ -17,16 +17,20 @@ import (
 //
 // In a drain:
 //
-//   - The context of a running Create, FromFunc or Unfold ends. A value that the
-//     function still returns is delivered, and its error is ignored.
+//   - The context of a running Create, Generate, FromFunc or Unfold ends. A value that
+//     the function still returns is delivered, and its error is ignored.
 //   - [Concat] starts no later source, nothing resubscribes, and a retry that is in
 //     its wait completes. Signals are not drained.
 //   - A Subject or a [Share] first delivers what it has accepted for this subscriber.
 //   - An inner stream, a group, or the fallback of [Catch] is work for an accepted
 //     value, so it runs to its end, retries and all. But live sources complete even
-//     there: Create, FromChan, Subject, Share, Interval and Never. [Repeat],
-//     [RepeatEvery] and retry's WithRetryOnComplete start no new round. So write finite work with
-//     FromFunc, FromSeq or Unfold, and operators with [Process], and not with Create.
+//     there: Create, FromChan, Subject, Interval, Never, and a Share that was built before
+//     that work began. [Repeat], [RepeatEvery] and retry's WithRetryOnComplete start no new
+//     round. So write finite work with Generate, FromFunc, FromSeq or Unfold, and operators
+//     with [Process].
+//   - If the producer of such an inner Create returns an error, its work was cut short. The
+//     drain goes on, and the subscription then ends with an error that says so. No stage
+//     sees that error, and the inner streams of [SwitchMap] do not cause it.
 //
 // If signal fails, src is drained too, and the stream then ends with that error.
 func DrainOn[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {

@@ -96,3 +96,23 @@ func BenchmarkGroupsThatJoinAReplay(b *testing.B) {
 		}
 	}
 }
+
+// The cost of a group should be the same at both sizes. All wait for one signal, and leave one by one.
+func BenchmarkGroupsThatShareASignal(b *testing.B) {
+	var subject observable.Subject[int]
+	for name, signal := range map[string]numbers{
+		"FromChan": observable.FromChan(make(chan int)), "Subject": subject.Observable(), "Share": op.Share(subject.Observable()),
+	} {
+		for _, groups := range []int{1000, 10_000} {
+			b.Run(fmt.Sprint(name, "/", groups), func(b *testing.B) {
+				for b.Loop() {
+					got, _ := op.GroupBy(observable.Range(0, groups), groups, same, func(_ int, g numbers) numbers {
+						return op.TakeUntil(g, signal)
+					}).ToSlice(b.Context())
+					require.Len(b, got, groups)
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*groups), "ns/group")
+			})
+		}
+	}
+}

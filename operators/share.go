@@ -22,13 +22,18 @@ import (
 //
 // Branches within one subscription get each value in turn, before any gets the
 // next, unless one is paused. A subscriber that drains gets the values that were
-// shared with it, and completes. When all drain, so does src.
+// shared with it, and completes. When all drain, so does src. Before it completes, a
+// subscriber waits for the others to look at their signals, so all that one signal
+// stops get what src holds.
+//
+// A Share that is built within an inner stream or a group is part of that work, so a
+// drain lets its source run to its end.
 func Share[T any](src observable.Observable[T]) observable.Observable[T] {
 	return observable.Observable[T](hub.Share(source("operators.Share", "src", src), 1, 0))
 }
 
-// ShareReplay is [Share] that gives a new subscriber the last n values first, and then
-// the live ones, with no gap and no duplicate.
+// ShareReplay is [Share] that gives a new subscriber the last n values as it joins, and
+// then the live ones, with no gap and no duplicate.
 //
 //	src     -a-b-c------d-    n 2
 //	first   -a-b-c------d-

@@ -132,9 +132,9 @@ func TestDrainDoesNotAskAConnectionThatWaitsForItsOwn(t *testing.T) {
 		feed := op.Share(observable.Never[int]())
 		s := op.Share(feed)
 		drained := testutil.Record(h, op.DrainOn(s, observable.Timer(3*ms)))
-		// The drain waits for this subscriber's answer. It then leaves, and the next connection of s is asked.
+		// The drain waits for this subscriber's answer. The next to be asked is the new connection of s.
 		busy := op.Tap(observable.Timer(2*ms), func(time.Time) { time.Sleep(5 * ms) })
-		testutil.Record(h, op.TakeUntil(feed, busy))
+		testutil.Record(h, op.DrainOn(feed, busy))
 		h.Advance(4 * ms)
 		testutil.Record(h, s)
 		h.Advance(time.Second)

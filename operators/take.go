@@ -36,7 +36,8 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 // the signal does not overtake a value that was published to a Subject, or received from
 // a channel, before it: those values still go into the stages, however slow the consumer
 // is. TakeUntil does not wait for a stage before it that is busy with an inner stream or
-// a call, or for another subscriber of a [Share].
+// a call, or for another subscriber of a [Share]. A signal that fires as it is subscribed
+// to comes before the values that src would replay.
 //
 // If the signal comes from the same Subject or Share as src, the stream completes just
 // before the value that caused it.

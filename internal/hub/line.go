@@ -44,6 +44,14 @@ func (l *line[T]) remove(b *branch[T]) {
 	}
 }
 
+// moveBack finds the new place of the first branch, which has just had a value.
+func (l *line[T]) moveBack(b *branch[T]) {
+	if !b.inStep.Linked() || l.inStep.Back() != b {
+		l.remove(b)
+		l.add(b)
+	}
+}
+
 // putInStep moves every branch to inStep.
 func (l *line[T]) putInStep() {
 	if len(l.outOfStep) == 0 {

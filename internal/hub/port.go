@@ -116,9 +116,8 @@ func (p *port[T]) serve(b *branch[T]) bool {
 	case b.next >= b.limit():
 	case b.pump.Next():
 		p.delivering = b.next
-		p.line.remove(b)
 		v := b.take()
-		p.line.add(b)
+		p.line.moveBack(b)
 		engine.Pass(b.scope, b.out.Next, v)
 		p.delivering = none
 		return true

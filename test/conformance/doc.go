@@ -3,6 +3,8 @@
 // purpose (a source's error waits for accepted work, and a signal that completes
 // fires), the cases follow Rebound.
 //
+// The cases in replay.jsonl have sources that hold values from before the case begins.
+//
 // The files in testdata have one case a line. Times are milliseconds, and no two
 // timers of a case are due at one instant. The types in the test give the fields.
 //

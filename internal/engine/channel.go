@@ -17,7 +17,8 @@ type Channel[T any] struct {
 
 	mu      sync.Mutex
 	kept    fifo.Ring[T]
-	waiters fifo.List[chan struct{}] // each gets a token when unsettled changes
+	waiters fifo.List[chan struct{}] // each gets a token when a value is kept
+	parked  []chan struct{}          // the waiters that stay off the channel, until unsettled is 0
 }
 
 // NewChannel returns the source for ch.
@@ -51,9 +52,9 @@ func (c *Channel[T]) poll(fresh bool) (r receipt[T]) {
 }
 
 // await waits for a value, for a token in recall, or for done.
-func (c *Channel[T]) await(recall, done <-chan struct{}) (r receipt[T]) {
+func (c *Channel[T]) await(recall chan struct{}, done <-chan struct{}) (r receipt[T]) {
 	ch := c.ch
-	if c.unsettled.Load() > 0 || len(recall) > 0 {
+	if len(recall) > 0 || c.unsettled.Load() > 0 && c.park(recall) {
 		ch = nil // An older value comes first, and so does a call to stop.
 	}
 	select {
@@ -62,7 +63,26 @@ func (c *Channel[T]) await(recall, done <-chan struct{}) (r receipt[T]) {
 	case <-recall:
 	case <-done:
 	}
+	if !r.open && c.unsettled.Load() > 0 {
+		r.got = false // The close must not overtake a value, and will still be there.
+	}
 	return r
+}
+
+// park reports whether the channel is unsettled. If so, recall gets a token once it no longer
+// is, or there is a value to take.
+func (c *Channel[T]) park(recall chan struct{}) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unsettled.Load() == 0 {
+		return false
+	}
+	if c.kept.Len() > 0 {
+		nudge(recall)
+	} else {
+		c.parked = append(c.parked, recall)
+	}
+	return true
 }
 
 // join signs up a subscriber that is about to wait for the first time. It starts
@@ -86,17 +106,21 @@ func (c *Channel[T]) leave(place *fifo.Link[chan struct{}], r receipt[T], change
 	if r.got && r.open {
 		c.kept.Push(r.value)
 		change++
+		for recall := range c.waiters.All() {
+			nudge(recall)
+		}
 	}
 	c.adjust(change)
 }
 
 func (c *Channel[T]) adjust(change int32) {
-	if c.unsettled.Add(change) == 0 && change == 0 {
+	if c.unsettled.Add(change) > 0 {
 		return
 	}
-	for recall := range c.waiters.All() {
+	for _, recall := range c.parked {
 		nudge(recall)
 	}
+	c.parked = nil
 }
 
 func nudge(recall chan struct{}) {

@@ -61,3 +61,21 @@ func TestCutsDoNotWaitForEachOther(t *testing.T) {
 		testutil.Record(h, op.Merge(cut, cut, op.TakeUntil(cut, observable.Timer(3*ms)))).Expect("---|")
 	})
 }
+
+func TestSignalDoesNotOvertakeAPublishBehindAReplay(t *testing.T) {
+	for name, stage := range map[string]func(numbers) numbers{
+		"Subject": same[numbers], "ShareReplay": func(s numbers) numbers { return op.ShareReplay(s, 1) },
+	} {
+		testutil.Explore(t, 20, func(t *testing.T, h *testutil.Harness) {
+			subject, stop := holding(0), make(chan struct{})
+			src := stage(subject.Observable())
+			testutil.Record(h, src)
+			h.Advance(0)
+			rec := testutil.Record(h, op.TakeUntil(src, observable.FromChan(stop)))
+			require.NoError(t, subject.Publish(h.Context(), 1))
+			close(stop)
+			h.Advance(0)
+			assert.Equal(t, upTo(2), valuesOf(rec), name)
+		})
+	}
+}

@@ -10,7 +10,8 @@ import (
 	"github.com/rebound-go/rebound/internal/fault"
 )
 
-const errCutShort = fault.Misuse("write finite work with observable.Generate, which a drain lets finish, or return nil from a live feed when its context ends")
+const errCutShort = fault.Misuse("write finite work with observable.Generate, which a drain lets finish, " +
+	"or return nil from a live feed when its context ends")
 
 // cutShortError describes an inner Create in s, whose producer failed when a drain ended it.
 func cutShortError(s *Scope, producer any, err error) error {

@@ -22,12 +22,12 @@ func (b *branch[T]) Mark(seal bool, changed func()) engine.Backlog {
 	switch {
 	case seal && b.port.delivering != none:
 		m.at = b.port.delivering // The signal comes from that value.
-	case seal && b.state == joining && b.port.hub.size() == b.next+int64(len(b.replay)):
-		m.at = b.next // The signal came first, and nothing has been published to the branch.
-	case b.shared == nil:
-		m.at = b.port.hub.size()
-	default:
+	case b.shared != nil:
 		m.askSource()
+	case seal && b.state == joining && b.port.hub.size() == b.next+int64(len(b.replay)):
+		m.at = b.next // The signal came before the replay, and nothing has been published since.
+	default:
+		m.at = b.port.hub.size()
 	}
 	return m.backlog
 }

@@ -3,6 +3,8 @@
 // A pause moves none of these operators' values in time, except by holding them up.
 const pausable = new Set(["map", "filter", "scan", "skip"]);
 
+const has = (node, op) => JSON.stringify(node).includes(`"op":"${op}"`);
+
 export class Drawer {
   constructor(seed) {
     this.state = seed;
@@ -71,9 +73,12 @@ export class Drawer {
   combined(depth) {
     const just = () => ({ op: "just", values: Array.from({ length: this.between(0, 3) }, () => this.between(1, 99)) });
     // StartWith pauses what it subscribes to, so a timed source could start that RxJS never reaches.
-    const stage = (src) => this.oneOf("map", "filter", "defer", JSON.stringify(src).includes('"cold"') ? "map" : "startWith");
+    const stage = (src) => this.oneOf("map", "filter", "defer", has(src, "cold") ? "map" : "startWith");
     const staged = (src) => this.oneOf(src, src, src, { op: stage(src), src });
-    const replaying = depth > 1 ? this.combined(depth - 1) : this.replaying();
+    let replaying = depth > 1 ? this.combined(depth - 1) : this.replaying();
+    if (replaying.op === "takeUntil" && has(replaying.src, "heldByShare")) {
+      replaying = replaying.src; // It asks the Share's goroutine, so its end has no fixed place in an instant.
+    }
     const partner = this.oneOf(just, just, () => this.replaying(), () => this.cold())();
     const [src, second] = this.oneOf([replaying, partner], [partner, replaying]).map(staged);
     const each = (names, fields) => names.split(" ").map((op) => ({ op, src, ...fields }));

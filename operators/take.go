@@ -36,22 +36,30 @@ func Take[T any](src observable.Observable[T], n int) observable.Observable[T] {
 // the signal does not overtake a value that was published to a Subject, or received from
 // a channel, before it: those values still go into the stages, however slow the consumer
 // is. TakeUntil does not wait for a stage before it that is busy with an inner stream or
-// a call, or for another subscriber of a [Share].
+// a call, or for another subscriber of a [Share]. A signal that fires as it is subscribed
+// to comes before the values that src would replay.
 //
 // If the signal comes from the same Subject or Share as src, the stream completes just
 // before the value that caused it.
 func TakeUntil[T, U any](src observable.Observable[T], signal observable.Observable[U]) observable.Observable[T] {
 	in, stop := source("operators.TakeUntil", "src", src), source("operators.TakeUntil", "signal", signal)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		up := s.Child()
+		up, attached := s.Child(), false
+		attach := func() {
+			if !attached {
+				attached = true
+				in.Attach(up, out.Next, out.End)
+			}
+		}
 		stop.Signal(s, func(err error) {
 			if isPanic(err) {
 				out.End(err)
-			} else {
-				up.Cut(func() { out.End(err) })
+				return
 			}
+			up.WireIfReplaying(attach) // src may replay the same values.
+			up.Cut(func() { out.End(err) })
 		})
-		in.Attach(up, out.Next, out.End)
+		attach()
 	})
 }
 

@@ -18,7 +18,8 @@ var ErrEmpty = errors.New("observable: the stream completed without a value")
 
 // Subscribe starts the stream and returns at once. next runs on the
 // subscription's queue, so it should be quick; to do slow work for each value,
-// use [Observable.ForEach] or operators.MapConcurrent.
+// use [Observable.ForEach] or operators.MapConcurrent. A panic in the stream has no
+// caller to go to, so it is logged to [log/slog.Default], besides being in [Subscription.Err].
 func (o Observable[T]) Subscribe(ctx context.Context, next func(T)) *Subscription {
 	src := o.source(ctx, "Observable.Subscribe")
 	check.NotNil("Observable.Subscribe", "next", next != nil)
@@ -108,5 +109,6 @@ func (s *Subscription) Cancel() { (*engine.Subscription)(s).Cancel() }
 // Describe returns a line for each operators.Named stage, from the sources to the
 // consumer. The line gives the stage's values so far, how long ago the last one passed,
 // and whether it is paused, and since when. A stall lies between the last stage that
-// is paused and the first that is not. Describe never waits for the stream.
+// is paused and the first that is not. A line also says so if the stream waits there for
+// a goroutine whose context has ended. Describe never waits for the stream.
 func (s *Subscription) Describe() string { return (*engine.Subscription)(s).Describe() }

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/fault"
@@ -23,10 +25,11 @@ type Subscription struct {
 	names      atomic.Pointer[names] // made with the first named stage
 	timed      bool                  // some scope's Clock has been read
 
-	current *Scope // the scope whose work is running
-	culprit *Scope // the scope whose work panicked
-	cause   error  // the cancellation that stopped the root, if one did
-	failure error  // what a retry was recovering from at that moment
+	current    *Scope // the scope whose work is running
+	culprit    *Scope // the scope whose work panicked
+	cause      error  // the cancellation that stopped the root, if one did
+	failure    error  // what a retry was recovering from at that moment
+	unfinished error  // the first work that a drain cut short
 
 	reported bool
 	err      error
@@ -41,8 +44,18 @@ func Subscribe[T any](ctx context.Context, src Source[T], next func(T)) *Subscri
 	u := open(ctx)
 	u.watch()
 	Wire(u, src, next)
+	if !u.root.stopped {
+		u.onEnd = logPanic
+	}
 	u.Start()
 	return u
+}
+
+// logPanic is for an end that no caller may ever look at.
+func logPanic(end error) {
+	if p, ok := errors.AsType[*fault.PanicError](end); ok {
+		slog.Error("observable: a stream panicked", "error", fault.Text(p), "stack", string(p.Stack))
+	}
 }
 
 // Run is Subscribe that returns how the stream ended. It runs the queue on the
@@ -148,6 +161,9 @@ func (u *Subscription) Err() error {
 	}
 }
 
+// Stopped reports whether all its stages have stopped. Call it only on the queue.
+func (u *Subscription) Stopped() bool { return u.root.stopped }
+
 // Cancel ends the subscription as if its context had been cancelled.
 func (u *Subscription) Cancel() {
 	if !u.cancelled.Swap(true) {
@@ -235,6 +251,11 @@ func (u *Subscription) report() {
 		} else {
 			u.err = fault.WithLast(u.cause, u.err)
 		}
+	}
+	if u.err == nil {
+		u.err = u.unfinished
+	} else if u.unfinished != nil {
+		u.err = errors.Join(u.err, u.unfinished)
 	}
 	if u.unwatch != nil {
 		u.unwatch()

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/deep"
 	"github.com/rebound-go/rebound/internal/engine"
 )
 
@@ -17,7 +18,7 @@ import (
 // value. Its context is good only until it returns, as that of [FromFunc] is.
 func Unfold[S, T any](seed S, step func(context.Context, S) (value T, next S, more bool, err error)) Observable[T] {
 	check.NotNil("observable.Unfold", "step", step != nil)
-	ownSeed := engine.Seeder(seed)
+	ownSeed := deep.Seeder(seed)
 	return define(func(s *engine.Scope, out engine.Sink[T]) {
 		u := &unfolder[S, T]{scope: s, out: out, step: step, state: ownSeed(), more: true}
 		u.pump.Start(s, u.advance)

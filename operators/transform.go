@@ -2,6 +2,7 @@ package operators
 
 import (
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/deep"
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/observable"
 )
@@ -44,7 +45,7 @@ func Tap[T any](src observable.Observable[T], f func(T)) observable.Observable[T
 // refers to is not copied, so make such state in [Process].
 func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
 	check.NotNil("operators.Scan", "f", f != nil)
-	ownSeed := engine.Seeder(seed)
+	ownSeed := deep.Seeder(seed)
 	return inline("operators.Scan", src, func(out engine.Sink[A]) func(T) {
 		acc := ownSeed()
 		return func(v T) {
@@ -59,7 +60,7 @@ func Scan[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observ
 func Reduce[T, A any](src observable.Observable[T], seed A, f func(A, T) A) observable.Observable[A] {
 	in := source("operators.Reduce", "src", src)
 	check.NotNil("operators.Reduce", "f", f != nil)
-	ownSeed := engine.Seeder(seed)
+	ownSeed := deep.Seeder(seed)
 	return define(func(s *engine.Scope, out engine.Sink[A]) {
 		acc := ownSeed()
 		in.Attach(s.Child(), func(v T) { acc = f(acc, v) }, func(err error) { conclude(s, out, err, acc) })

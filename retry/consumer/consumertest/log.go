@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/deep"
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
@@ -119,7 +120,7 @@ func (l *log[T]) remove(m *member[T]) {
 }
 
 func (l *log[T]) join() consumer.Log[Message[T]] {
-	m := &member[T]{log: l, clone: cloner[T]()}
+	m := &member[T]{log: l, clone: deep.Wire[Message[T]]()}
 	return consumer.Log[Message[T]]{
 		Position: func(m Message[T]) consumer.Position { return consumer.Position{Offset: m.at.offset} },
 		Name:     Message[T].String,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
+	"github.com/rebound-go/rebound/internal/deep"
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
@@ -103,7 +104,7 @@ func (q *queue[T]) join() consumer.Queue[Message[T]] {
 		ID:            func(m Message[T]) string { return fmt.Sprint(m.at.partition, m.at.offset) },
 		Name:          Message[T].String,
 		Size:          Message[T].size,
-		Clone:         cloner[T](),
+		Clone:         deep.Wire[Message[T]](),
 		Receive:       q.receiver(published),
 		ReceiveParked: q.receiver(parked),
 		Ack:           q.ack,

@@ -14,7 +14,7 @@ import (
 	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
-// source is one subscription to Each, and the each.Owner of its items. It takes them from
+// source is one subscription to Each, and the each.Source of its items. It takes them from
 // a stream, within the limits, and passes their results on.
 type source[T, R any] struct {
 	limits     each.Limits

@@ -29,5 +29,5 @@ import (
 func CheckOperator(t *testing.T, op func(observable.Observable[int]) observable.Observable[int]) {
 	t.Helper()
 	check.NotNil("testutil.CheckOperator", "op", op != nil)
-	audit.Unknown(t, Run, op)
+	audit.Unknown(t, Run, func(src audit.Stream) audit.Stream { return audit.Stream(op(observable.Observable[int](src))) })
 }

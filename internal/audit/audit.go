@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/internal/engine"
 )
 
 // Stream is the type of every stream in an audit.
-type Stream = observable.Observable[int]
+type Stream = engine.Source[int]
 
 // ErrSource is the error with which the sources of an audit fail.
 var ErrSource = errors.New("the source failed")
@@ -86,10 +86,4 @@ type Reporter interface {
 
 func (r rule) broken(to Reporter, format string, args ...any) {
 	to.Errorf("the operator breaks %s: %s", r, fmt.Sprintf(format, args...))
-}
-
-// IsPanic reports whether err is, or wraps, a panic.
-func IsPanic(err error) bool {
-	_, ok := errors.AsType[*observable.PanicError](err)
-	return ok
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/virtual"
 )
 
@@ -279,7 +280,7 @@ func (s *suite) panicInEveryCallback(normal outcome) {
 					}
 				}
 				got := tr.subscribe(tr.audited(usual)).finish()
-				if got.calls >= fatal && !IsPanic(got.err) {
+				if got.calls >= fatal && !fault.IsPanic(got.err) {
 					panics.broken(tr, "it hid the panic, and gave %v", got)
 				}
 			})

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/internal/fault"
 )
 
 // Activity counts the open subscriptions and running goroutines of part of a
@@ -32,14 +32,14 @@ func (a *Activity) add(n int64) {
 // Probe passes src on, and checks that it keeps the protocol between stages. Its
 // plain variables let the race detector check that delivery is serial.
 func Probe(r Reporter, a *Activity, src Stream) Stream {
-	return Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+	return engine.New(func(s *engine.Scope, out engine.Sink[int]) {
 		delivering, over := false, false
 		end := a.Begin()
 		s.OnStop(func() {
 			over = true
 			end()
 		})
-		engine.Source[int](src).Attach(s.Child(), func(v int) {
+		src.Attach(s.Child(), func(v int) {
 			switch {
 			case !s.OnQueue():
 				serial.broken(r, "a value came from outside the subscription's queue; use Stage.After in place of a goroutine or a timer of your own")
@@ -56,17 +56,17 @@ func Probe(r Reporter, a *Activity, src Stream) Stream {
 			over = true
 			out.End(err)
 		})
-	}))
+	})
 }
 
 // Audited applies an operator to a source, between probes, and checks its claims. Both
 // are built for each subscription, and the source gets an activity of its own.
 func Audited(r Reporter, a *Activity, claims Claims, source func(*Activity) Stream, apply func(src Stream, dropped func()) Stream) Stream {
-	return observable.Defer(func() Stream {
+	return engine.Deferred(func(s *engine.Scope, out engine.Sink[int]) {
 		var held atomic.Int64
 		below := &Activity{parent: a}
-		src := engine.Source[int](Probe(r, below, source(below)))
-		in := Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+		src := Probe(r, below, source(below))
+		in := engine.New(func(s *engine.Scope, out engine.Sink[int]) {
 			if claims.Retries && below.Count() > 0 {
 				tidy.broken(r, "its attempts overlap")
 			}
@@ -77,19 +77,17 @@ func Audited(r Reporter, a *Activity, claims Claims, source func(*Activity) Stre
 				}
 				out.Next(v)
 			}})
-		}))
-		applied := engine.Source[int](Probe(r, a, apply(in, func() { held.Add(-1) })))
-		return Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
-			applied.Attach(s.Child(), func(v int) {
-				held.Add(-1)
-				out.Next(v)
-			}, func(err error) {
-				n := held.Load()
-				if claims.Holds > 0 && !IsPanic(err) && (n > 0 || n < 0 && !claims.Shields) {
-					lossless.broken(r, "it passes on one value for each that it takes, but it ended with %d undelivered", n)
-				}
-				out.End(err)
-			})
-		}))
+		})
+		applied := Probe(r, a, apply(in, func() { held.Add(-1) }))
+		applied.Attach(s.Child(), func(v int) {
+			held.Add(-1)
+			out.Next(v)
+		}, func(err error) {
+			n := held.Load()
+			if claims.Holds > 0 && !fault.IsPanic(err) && (n > 0 || n < 0 && !claims.Shields) {
+				lossless.broken(r, "it passes on one value for each that it takes, but it ended with %d undelivered", n)
+			}
+			out.End(err)
+		})
 	})
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/sched"
-	"github.com/rebound-go/rebound/observable"
 )
 
 // script is what a source plays: 1…n, and then its end.
@@ -31,7 +30,7 @@ var (
 
 // onQueue plays value v at 2v units, and the end one unit after the last, in whole microseconds.
 func (tr *trial) onQueue(sc script, unit time.Duration) Stream {
-	return Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+	return engine.New(func(s *engine.Scope, out engine.Sink[int]) {
 		if s.Scheduler() != sched.Scheduler(tr.clock) {
 			tidy.broken(tr, "it subscribes to its source with a context that does not come from its own subscription")
 		}
@@ -61,12 +60,12 @@ func (tr *trial) onQueue(sc script, unit time.Duration) Stream {
 			out.End(nil)
 		})
 		s.OnDrain(pump.Wake)
-	}))
+	})
 }
 
 // onGoroutine plays a value each tick, and takes another tick to leave.
 func (tr *trial) onGoroutine(a *Activity, sc script) Stream {
-	return observable.Create(func(ctx context.Context, emit func(int) error) error {
+	produce := func(ctx context.Context, emit func(int) error) error {
 		defer a.Begin()()
 		defer sched.Sleep(context.WithoutCancel(ctx), tr.clock, tick)
 		for v := 1; v <= sc.n; v++ {
@@ -80,14 +79,15 @@ func (tr *trial) onGoroutine(a *Activity, sc script) Stream {
 			return nil
 		}
 		return sc.err
-	})
+	}
+	return engine.New(func(s *engine.Scope, out engine.Sink[int]) { engine.Produce(s, out, engine.Live, produce) })
 }
 
 // observed notes in the trial what becomes of src.
 func (tr *trial) observed(src Stream) Stream {
-	return Stream(engine.New(func(s *engine.Scope, out engine.Sink[int]) {
+	return engine.New(func(s *engine.Scope, out engine.Sink[int]) {
 		tr.subscriptions.Add(1)
-		engine.Source[int](src).Into(s, engine.Sink[int]{
+		src.Into(s, engine.Sink[int]{
 			Next: func(v int) {
 				tr.taken.Add(1)
 				tr.deliveredByThen.Store(tr.delivered.Load())
@@ -98,5 +98,5 @@ func (tr *trial) observed(src Stream) Stream {
 				out.End(err)
 			},
 		})
-	}))
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/internal/virtual"
 )
@@ -84,7 +85,7 @@ func (s *suite) broken(r rule, situation, format string, args ...any) {
 func (s *suite) undisturbed(sc script) (o outcome) {
 	s.try("left undisturbed", func(tr *trial) {
 		o = tr.subscribe(tr.audited(sc)).finish()
-		if IsPanic(o.err) {
+		if fault.IsPanic(o.err) {
 			tr.Errorf("the operator panics: %v", o.err)
 		}
 	})
@@ -100,8 +101,8 @@ func (s *suite) limitIfEndless() {
 	}
 	endless := s.apply
 	s.apply = func(tools Tools, src Stream) Stream {
-		in := engine.Source[int](endless(tools, src))
-		return Stream(engine.New(func(scope *engine.Scope, out engine.Sink[int]) {
+		in := endless(tools, src)
+		return engine.New(func(scope *engine.Scope, out engine.Sink[int]) {
 			up, left := scope.Child(), 3*usual.n
 			up.NewTimer(up.Drain).Set(12 * tick)
 			in.Attach(up, func(v int) {
@@ -111,7 +112,7 @@ func (s *suite) limitIfEndless() {
 					up.Drain()
 				}
 			}, out.End)
-		}))
+		})
 	}
 }
 

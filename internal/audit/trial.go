@@ -126,7 +126,7 @@ type consumer struct {
 func (tr *trial) subscribe(src Stream) *consumer {
 	c := &consumer{trial: tr, onValue: func(int) {}, onEnd: tr.checkIdle}
 	c.sub = engine.Prepare(tr.Context(), c.end)
-	engine.Wire(c.sub, engine.Source[int](src), c.next)
+	engine.Wire(c.sub, src, c.next)
 	c.sub.Start()
 	return c
 }

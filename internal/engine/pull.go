@@ -27,11 +27,7 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 	}()
 
 	c.gatherer.sub = u
-	u.jobs.Push(jobFunc(func() {
-		if !u.root.stopped {
-			src.start(&u.root, Sink[T]{Next: c.put, End: u.end, gatherer: &c.gatherer})
-		}
-	}))
+	u.jobs.Push(jobFunc(func() { wire(u, src, c.put, &c.gatherer) }))
 	u.work(consumer)
 	for !c.left {
 		v, ok := c.take()

@@ -128,10 +128,12 @@ func (u *Subscription) watch() {
 }
 
 // Wire sets up the stages of src in a subscription that has not been started.
-func Wire[T any](u *Subscription, src Source[T], next func(T)) {
+func Wire[T any](u *Subscription, src Source[T], next func(T)) { wire(u, src, next, nil) }
+
+func wire[T any](u *Subscription, src Source[T], next func(T), gatherer *Gatherer[T]) {
 	u.checkCancelled()
 	if !u.root.stopped {
-		src.start(&u.root, Sink[T]{Next: next, End: u.end})
+		src.start(&u.root, Sink[T]{Next: next, End: u.end, gatherer: gatherer})
 	}
 }
 

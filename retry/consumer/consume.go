@@ -77,7 +77,7 @@ func consume[M, R any](c config[M], handler func(*traits[M]) each.Handler[*deliv
 	type handled = retry.Result[*delivery[M], R]
 	return observable.Observable[retry.Result[M, R]](engine.New(func(scope *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
 		s := newSession(c, scope, out.End)
-		o := &owner[M, R]{session: s}
+		o := &resultSource[M, R]{session: s}
 		o.results = engine.NewOutbox(s.work, engine.Sink[handled]{End: s.end, Next: func(r handled) {
 			message := r.Input.result(&s.traits)
 			s.link.release(r.Input)
@@ -89,15 +89,15 @@ func consume[M, R any](c config[M], handler func(*traits[M]) each.Handler[*deliv
 	}))
 }
 
-// owner adds the results to the session's part of an each.Owner.
-type owner[M, R any] struct {
+// resultSource adds the results to the session's part of an each.Source.
+type resultSource[M, R any] struct {
 	*session[M]
 	results *engine.Outbox[retry.Result[*delivery[M], R]]
 }
 
 // Result follows the acknowledgement, on a queue. That takes a round trip, so it holds no
 // worker, and does not wait for downstream.
-func (o *owner[M, R]) Result(d *delivery[M], _ int, value R, attempts int, err error) {
+func (o *resultSource[M, R]) Result(d *delivery[M], _ int, value R, attempts int, err error) {
 	if o.queue == nil {
 		o.results.Next(retry.Result[*delivery[M], R]{Input: d, Value: value, Err: err, Attempts: attempts})
 		return

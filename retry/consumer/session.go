@@ -21,7 +21,7 @@ type link[M any] interface {
 	next() *delivery[M]
 	// release gives up the room of a delivery whose Result is going downstream.
 	release(d *delivery[M])
-	// left and probe are as in each.Owner.
+	// left and probe are as in each.Source.
 	left(d *delivery[M])
 	probe()
 	// settle is called once the handlers have returned, and may start tasks in the background.

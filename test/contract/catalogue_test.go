@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/backoff"
-	"github.com/rebound-go/rebound/internal/audit"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/observable"
 	op "github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
@@ -99,7 +99,7 @@ func (k kit) each(src stream, p retry.Policy, opts retry.EachOptions[int]) strea
 
 // input passes on a panic that ended only its item, as the suite expects of any other.
 func input[R any](r retry.Result[int, R]) int {
-	if audit.IsPanic(r.Err) {
+	if fault.IsPanic(r.Err) {
 		panic(r.Err)
 	}
 	return r.Input

@@ -25,8 +25,9 @@ func sleep(ctx context.Context, d time.Duration) { sched.Sleep(ctx, sched.From(c
 func TestContract(t *testing.T) {
 	for _, e := range catalogue {
 		t.Run(e.name, func(t *testing.T) {
-			audit.Known(t, testutil.Run, e.claims(), func(with audit.Tools, src stream) stream {
-				return e.apply(kit{tick: with.Tick, callback: with.Callback, block: with.Block, other: with.Other, dropped: with.Dropped}, src)
+			audit.Known(t, testutil.Run, e.claims(), func(with audit.Tools, src audit.Stream) audit.Stream {
+				other := func() stream { return stream(with.Other()) }
+				return audit.Stream(e.apply(kit{tick: with.Tick, callback: with.Callback, block: with.Block, other: other, dropped: with.Dropped}, stream(src)))
 			})
 		})
 	}
@@ -38,11 +39,12 @@ func (e entry) claims() audit.Claims {
 
 // audited applies e to a source, and checks what the entry claims about it.
 func audited(t *testing.T, e entry, k kit, a *audit.Activity, source plan) stream {
-	return audit.Audited(named{t, e.name}, a, e.claims(), source, func(src stream, dropped func()) stream {
+	below := func(a *audit.Activity) audit.Stream { return audit.Stream(source(a)) }
+	return stream(audit.Audited(named{t, e.name}, a, e.claims(), below, func(src audit.Stream, dropped func()) audit.Stream {
 		k := k
 		k.dropped = dropped
-		return e.apply(k, src)
-	})
+		return audit.Stream(e.apply(k, stream(src)))
+	}))
 }
 
 // named says which stage of a pipeline a breach is about.

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rebound-go/rebound/internal/audit"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/internal/virtual"
 	"github.com/rebound-go/rebound/observable"
@@ -106,7 +107,7 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 
 	assert.Zero(t, s.all.Count(), "pipeline %d: work is still running after its end", seed)
 	switch {
-	case audit.IsPanic(err):
+	case fault.IsPanic(err):
 		assert.True(t, s.crashed.Load(), "pipeline %d: %v", seed, err)
 	case errors.Is(err, context.Canceled):
 		assert.Error(t, ctx.Err(), "pipeline %d", seed)
@@ -171,7 +172,7 @@ func (s *simulation) draw(depth int, mainLine bool) plan {
 	return func(a *audit.Activity) stream {
 		return audited(s.t, e, kit{
 			tick: s.tick, callback: s.callback,
-			other: func() stream { return audit.Probe(s.t, a, other(a)) },
+			other: func() stream { return stream(audit.Probe(s.t, a, audit.Stream(other(a)))) },
 			block: func(ctx context.Context) error { return s.work(ctx, a, duration) },
 		}, a, src)
 	}

@@ -18,7 +18,7 @@ import (
 type Dispatcher[T, R any] struct {
 	opts    Options[T]
 	handler Handler[T, R]
-	owner   Owner[T, R]
+	source   Source[T, R]
 	watch   *monitor.Watch
 	work    *engine.Scope
 	ctx     context.Context // of first attempts; made with the first item
@@ -80,9 +80,9 @@ func (s *spares[T]) put(record *T) {
 }
 
 // NewDispatcher returns a dispatcher whose work runs under s. Listen must follow.
-func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T, R], watch *monitor.Watch, owner Owner[T, R]) *Dispatcher[T, R] {
+func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T, R], watch *monitor.Watch, source Source[T, R]) *Dispatcher[T, R] {
 	handler.Size = max(handler.Size, 1)
-	d := &Dispatcher[T, R]{opts: opts, handler: handler, owner: owner, watch: watch, work: s.Child().Shielded()}
+	d := &Dispatcher[T, R]{opts: opts, handler: handler, source: source, watch: watch, work: s.Child().Shielded()}
 	d.workers.idle = opts.Workers
 	d.lanes.init(d)
 	d.pools.init(opts.Workers)
@@ -118,7 +118,7 @@ func (d *Dispatcher[T, R]) Accept(v T, terms Terms) {
 	d.dispatch()
 }
 
-// SetSupply says whether the owner can give more items.
+// SetSupply says whether the source can give more items.
 func (d *Dispatcher[T, R]) SetSupply(supply Supply) {
 	was := d.supply
 	if supply == was {
@@ -168,7 +168,7 @@ func (d *Dispatcher[T, R]) dispatch() {
 	d.keys.abandonFollowers()
 	d.pools.hooks.serve()
 	d.pools.deadLetters.serve()
-	d.owner.Settled()
+	d.source.Settled()
 }
 
 // dispatchSoon dispatches behind the jobs that are queued, which may fill a batch.
@@ -201,7 +201,7 @@ func (d *Dispatcher[T, R]) offerWorker(it *item[T, R]) {
 		it.attempt()
 	}
 	if probe {
-		d.owner.Probe()
+		d.source.Probe()
 	}
 }
 
@@ -222,7 +222,7 @@ func (d *Dispatcher[T, R]) beginStop() {
 		return
 	}
 	d.stop.begun, d.stop.graceEnds = true, sched.Now()+d.opts.ParkAfter
-	d.owner.Stop()
+	d.source.Stop()
 	d.work.Post(func() {
 		for _, it := range slices.Collect(d.paused.all.All()) {
 			it.review()
@@ -231,8 +231,8 @@ func (d *Dispatcher[T, R]) beginStop() {
 	})
 }
 
-// Abort cancels every item, and tells the owner.
+// Abort cancels every item, and tells the source.
 func (d *Dispatcher[T, R]) Abort(err error) {
 	d.work.Stop()
-	d.owner.Abort(err)
+	d.source.Abort(err)
 }

@@ -137,7 +137,7 @@ func (it *item[T, R]) Done(err error, _ bool) {
 	d.workers.idle++
 	d.workers.tasks.put(it.task)
 	if err == nil {
-		d.owner.Finished(it.input)
+		d.source.Finished(it.input)
 	}
 	if it.returned() {
 		it.series.Conclude(err, false)
@@ -182,13 +182,13 @@ func (it *item[T, R]) finish(err error) {
 		*it = item[T, R]{}
 		d.spares.put(it)
 	}
-	d.owner.Result(input, size, value, attempts, err)
+	d.source.Result(input, size, value, attempts, err)
 }
 
 // leave counts out an item that is Left or Cancelled.
 func (it *item[T, R]) leave() {
 	it.dispatcher.keys.passOn(it.key)
-	it.dispatcher.owner.Left(it.input, it.size)
+	it.dispatcher.source.Left(it.input, it.size)
 }
 
 // release ends the ties of an item that has reached a final state.

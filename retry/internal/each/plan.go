@@ -1,5 +1,5 @@
 // Package each gives items their workers, their order and their waits. It is the inside of
-// retry.Each, retry.EachBatch and the consumers, each of which is an [Owner].
+// retry.Each, retry.EachBatch and the consumers, each of which is a [Source].
 //
 // Everything here runs on the subscription's queue, unless its comment says otherwise.
 package each
@@ -16,7 +16,7 @@ import (
 	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
-// Limits are the numbers of retry.EachOptions, which documents them. The Owner keeps to
+// Limits are the numbers of retry.EachOptions, which documents them. The Source keeps to
 // MaxPending and MaxBytes.
 type Limits struct {
 	Workers, MaxPending, MaxBytes int
@@ -67,8 +67,8 @@ func Batches[T any](fn string, size int, maxWait time.Duration, handle func(cont
 	return Handler[T, struct{}]{Batch: handle, Size: size, MaxWait: maxWait}
 }
 
-// Owner gives a Dispatcher its items, and takes what becomes of them.
-type Owner[T, R any] interface {
+// Source gives a Dispatcher its items, and takes what becomes of them.
+type Source[T, R any] interface {
 	// Finished says that an item has succeeded, or that its dead letter is stored, or that
 	// it is parked. That is told even if the item has been cancelled meanwhile.
 	Finished(item T)
@@ -108,7 +108,7 @@ func Measure[T any](size func(T) int, item T) (n int, unfit error) {
 	return n, unfit
 }
 
-// Supply says whether an Owner can give more items.
+// Supply says whether a Source can give more items.
 type Supply uint8
 
 // The supplies. Unless it is Flowing, a batch does not wait to fill.

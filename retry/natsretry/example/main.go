@@ -12,15 +12,13 @@ import (
 	"io"
 	"log"
 	"os"
-	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/retry/natsretry/example/internal/embedded"
 )
 
 var orders = []string{"tea", "flaky scones", "poison", "jam"}
@@ -36,23 +34,19 @@ func main() {
 }
 
 func run(ctx context.Context, url string, out io.Writer) error {
-	if url == "" {
-		embedded, stop, err := embed()
-		if err != nil {
-			return err
-		}
-		defer stop()
-		url = embedded
+	use := func(js jetstream.JetStream) error { return serve(ctx, js, out) }
+	if url != "" {
+		return embedded.Connect(url, use)
 	}
-	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
+	dir, err := os.MkdirTemp("", "rebound-example")
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	return embedded.Run(dir, use)
+}
+
+func serve(ctx context.Context, js jetstream.JetStream, out io.Writer) error {
 	name := "rebound-example-" + rand.Text()
 	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{name + ".*"}})
 	if err != nil {
@@ -98,18 +92,4 @@ func cook(ctx context.Context, msg jetstream.Msg) (string, error) {
 		return "", errOvenOff
 	}
 	return "served", nil
-}
-
-func embed() (url string, stop func(), err error) {
-	dir, err := os.MkdirTemp("", "rebound-example")
-	if err != nil {
-		return "", nil, err
-	}
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoSigs: true})
-	if err != nil {
-		return "", nil, errors.Join(err, os.RemoveAll(dir))
-	}
-	s.Start()
-	s.ReadyForConnections(10 * time.Second) // If it is not, connecting says so.
-	return s.ClientURL(), func() { s.Shutdown(); _ = os.RemoveAll(dir) }, nil
 }

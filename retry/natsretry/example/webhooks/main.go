@@ -22,6 +22,7 @@ import (
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/natsretry"
+	"github.com/rebound-go/rebound/retry/natsretry/example/internal/embedded"
 )
 
 var (
@@ -48,7 +49,7 @@ func run(ctx context.Context, out io.Writer) error {
 	s := &sender{baseURL: endpoints.URL, log: log.New(out, "", 0), left: len(tenants) * len(events)}
 
 	// The first run stops once the healthy webhooks are out, and the others wait.
-	err = withServer(dir, func(js jetstream.JetStream) error {
+	err = embedded.Run(dir, func(js jetstream.JetStream) error {
 		if err := publish(ctx, js); err != nil {
 			return err
 		}
@@ -59,7 +60,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	s.log.Printf("restart, with %d webhooks still waiting", s.left)
 	endpoints.globexIsUp.Store(true)
-	return withServer(dir, func(js jetstream.JetStream) error { return s.sendUntil(ctx, js, 0) })
+	return embedded.Run(dir, func(js jetstream.JetStream) error { return s.sendUntil(ctx, js, 0) })
 }
 
 func publish(ctx context.Context, js jetstream.JetStream) error {

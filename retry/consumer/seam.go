@@ -1,6 +1,6 @@
 package consumer
 
-// These are a session's part of an each.Owner.
+// These are a session's part of an each.Source.
 
 // Finished is the one place where a message becomes so.
 func (s *session[M]) Finished(d *delivery[M]) { d.finished.Store(true) }

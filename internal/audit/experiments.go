@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/virtual"
 )
 
@@ -231,7 +232,7 @@ func (s *suite) drainAtEveryInstant(normal outcome) {
 		s.try(fmt.Sprint("drained at ", at), func(tr *trial) {
 			var c *consumer
 			// Set first, so that it goes before the other events of that instant.
-			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain(engine.Finite, nil) })
+			drain := tr.clock.AfterFunc(at, func() { c.sub.Drain(engine.Finite, 0, nil) })
 			c = tr.subscribe(tr.audited(usual))
 			c.onEnd = func() {
 				drain.Stop()
@@ -279,7 +280,7 @@ func (s *suite) panicInEveryCallback(normal outcome) {
 					}
 				}
 				got := tr.subscribe(tr.audited(usual)).finish()
-				if got.calls >= fatal && !IsPanic(got.err) {
+				if got.calls >= fatal && !fault.IsPanic(got.err) {
 					panics.broken(tr, "it hid the panic, and gave %v", got)
 				}
 			})

@@ -126,7 +126,7 @@ type consumer struct {
 func (tr *trial) subscribe(src Stream) *consumer {
 	c := &consumer{trial: tr, onValue: func(int) {}, onEnd: tr.checkIdle}
 	c.sub = engine.Prepare(tr.Context(), c.end)
-	engine.Wire(c.sub, engine.Source[int](src), c.next)
+	engine.Wire(c.sub, src, c.next)
 	c.sub.Start()
 	return c
 }
@@ -184,7 +184,7 @@ func (c *consumer) settle() outcome {
 func (c *consumer) finish() outcome {
 	tr, o := c.trial, c.settle()
 	if !o.ended && !tr.known && (tr.hasTimers() || tr.Elapsed() < horizon) {
-		c.sub.Drain(engine.Finite, nil)
+		c.sub.Drain(engine.Finite, 0, nil)
 		o = c.settle()
 		o.drained = true
 	}

@@ -21,14 +21,13 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 			u.Leave()
 		}
 		<-u.done
+		if !c.ended {
+			logPanic(u.err)
+		}
 	}()
 
 	c.gatherer.sub = u
-	u.jobs.Push(jobFunc(func() {
-		if !u.root.stopped {
-			src.start(&u.root, Sink[T]{Next: c.put, End: u.end, gatherer: &c.gatherer})
-		}
-	}))
+	u.jobs.Push(jobFunc(func() { wire(u, src, c.put, &c.gatherer) }))
 	u.work(consumer)
 	for !c.left {
 		v, ok := c.take()

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rebound-go/rebound/internal/audit"
+	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/internal/virtual"
 	"github.com/rebound-go/rebound/observable"
@@ -106,7 +107,7 @@ func simulate(ctx context.Context, t *testing.T, seed int, tick time.Duration) {
 
 	assert.Zero(t, s.all.Count(), "pipeline %d: work is still running after its end", seed)
 	switch {
-	case audit.IsPanic(err):
+	case fault.IsPanic(err):
 		assert.True(t, s.crashed.Load(), "pipeline %d: %v", seed, err)
 	case errors.Is(err, context.Canceled):
 		assert.Error(t, ctx.Err(), "pipeline %d", seed)
@@ -171,7 +172,7 @@ func (s *simulation) draw(depth int, mainLine bool) plan {
 	return func(a *audit.Activity) stream {
 		return audited(s.t, e, kit{
 			tick: s.tick, callback: s.callback,
-			other: func() stream { return audit.Probe(s.t, a, other(a)) },
+			other: func() stream { return stream(audit.Probe(s.t, a, audit.Stream(other(a)))) },
 			block: func(ctx context.Context) error { return s.work(ctx, a, duration) },
 		}, a, src)
 	}
@@ -188,7 +189,7 @@ func (s *simulation) work(ctx context.Context, a *audit.Activity, d time.Duratio
 }
 
 func (s *simulation) drawSource(mayBeLong bool) plan {
-	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(11)
+	n, d, kind := s.rand.IntN(6), s.ticks(4), s.rand.IntN(12)
 	if mayBeLong && s.rand.IntN(12) == 0 {
 		n, d = 300, 0
 	}
@@ -207,19 +208,27 @@ func (s *simulation) source(kind int, a *audit.Activity, n int, d time.Duration)
 		return 0, audit.ErrSource
 	}
 	policy := retry.MaxRetries(2).WithBackoff(kit{tick: s.tick, callback: func() {}}.delay).WithAttemptTimeout(3 * s.tick)
+	produce := func(ctx context.Context, emit func(int) error) error {
+		defer a.Begin()()
+		for v := range n {
+			if err := errors.Join(s.work(ctx, a, d), emit(v)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	switch kind {
 	case 0:
 		return op.Take(observable.Interval(d+s.tick), n)
 	case 1:
 		return observable.Create(func(ctx context.Context, emit func(int) error) error {
-			defer a.Begin()()
-			for v := range n {
-				if err := errors.Join(s.work(ctx, a, d), emit(v)); err != nil {
-					return err
-				}
+			if err := produce(ctx, emit); ctx.Err() == nil {
+				return err
 			}
 			return nil
 		})
+	case 9:
+		return observable.Generate(produce)
 	case 2:
 		return observable.FromFunc(flaky)
 	case 3:

@@ -18,7 +18,7 @@ import (
 type Dispatcher[T, R any] struct {
 	opts    Options[T]
 	handler Handler[T, R]
-	source   Source[T, R]
+	source  Source[T, R]
 	watch   *monitor.Watch
 	work    *engine.Scope
 	ctx     context.Context // of first attempts; made with the first item

@@ -234,3 +234,15 @@ func TestHalvesWaitABackoffUntilSomePartSucceeds(t *testing.T) {
 		})
 	}
 }
+
+func TestProbeKeepsItsPlaceThroughASlowLimiter(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		log := callLog{h: h}
+		p := every(s, 1).WithBreaker(breakerEvery(s, retry.BreakerOptions{})).WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 0.25}))
+		testutil.Record(h, retry.Each(observable.Range(0, 30), p, options{}, log.downUntil(day)))
+		h.Advance(5 * time.Minute)
+		for v := range 30 {
+			assert.NotEmpty(t, log.timesOf(v), "untried work goes first")
+		}
+	})
+}

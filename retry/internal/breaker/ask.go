@@ -9,11 +9,11 @@ import (
 
 func (p *permit) Admit(r guard.Request) guard.Admission {
 	b := p.breaker
-	p.attempt.use = ignored
 	switch {
 	case r.Role == guard.Copy && b.IsOpen():
 		return refused(guard.Open)
 	case r.Role == guard.Copy || p.outer.Running():
+		p.attempt.use = ignored
 		return guard.Admission{}
 	}
 	a := p.ask(r)
@@ -42,6 +42,9 @@ func (p *permit) ask(r guard.Request) (a guard.Admission) {
 	}
 	if p.history.phase > unproven && p.attempt.generation != b.circuit.generation {
 		p.history.phase = failing // The service has been down since.
+	}
+	if probes := p.probes(); p.attempt.use == probe && probes.chosen != nil {
+		probes.chosen = p // It has waited for a limiter, and the one that took its place has not begun either.
 	}
 	p.attempt.use, p.attempt.generation = ordinary, b.circuit.generation
 	switch {

@@ -61,6 +61,16 @@ func newAssignment(core *consumer.Member[*kgo.Record], client *kgo.Client, id pa
 	return a
 }
 
+// resume begins the assignment at the group's commit, unless it has begun.
+func (a *assignment) resume(committed consumer.Position) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, begun := a.partition.Finished(); !begun {
+		a.committed, a.next = committed.Offset, committed
+		a.partition.Add(nil, committed)
+	}
+}
+
 // expect notes where the next records come from, and reports whether the log went back.
 func (a *assignment) expect(topicID [16]byte, at consumer.Position) (wentBack bool) {
 	a.mu.Lock()

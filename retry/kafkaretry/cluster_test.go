@@ -89,6 +89,19 @@ func (c *cluster) createTopic(name string, partitions int32, settings map[string
 	require.NoError(c.t, c.admin.CreateTopic(c.t.Context(), name, partitions, settings))
 }
 
+// beside returns the same cluster and group, with a new topic to consume.
+func (c *cluster) beside(topic string) *cluster {
+	c.createTopic(topic, 1, nil)
+	return c.as(c.group, topic)
+}
+
+// as returns the same cluster, with another group and topic.
+func (c *cluster) as(group, topic string) *cluster {
+	other := *c
+	other.group, other.in, other.produced = group, topic, 0
+	return &other
+}
+
 func (c *cluster) client(opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(c.addrs...), kgo.MetadataMinAge(100 * time.Millisecond)}, opts...)...)
 	require.NoError(c.t, err)
@@ -214,6 +227,11 @@ func (j *journal) except(stuck func(*kgo.Record) bool) handler {
 // flaky is handle, after a first failure for every seventh record.
 func (j *journal) flaky(ctx context.Context, r *kgo.Record) (int, error) {
 	return j.except(func(r *kgo.Record) bool { return number(r)%7 == 0 && retry.AttemptFrom(ctx).Number == 1 })(ctx, r)
+}
+
+// secondTime is handle, after a first failure for every record.
+func (j *journal) secondTime(ctx context.Context, r *kgo.Record) (int, error) {
+	return j.except(func(*kgo.Record) bool { return retry.AttemptFrom(ctx).Number == 1 })(ctx, r)
 }
 
 func succeed(context.Context, *kgo.Record) (int, error) { return 0, nil }

@@ -121,6 +121,13 @@ func TestIdleGroupKeepsWhereItStarted(t *testing.T) {
 	}
 }
 
+func TestIdleGroupThatIsResetBeyondTheEndKeepsWhereItStarted(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, 5)
+	c.handlesWhatCameMeanwhile(func() kgo.Opt { return kgo.ConsumeResetOffset(kgo.NewOffset().At(1000)) })
+}
+
 func TestOffsetsThatForbidAResetEndTheStream(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)

@@ -57,7 +57,7 @@ func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 	if err != nil || len(sent) == 0 {
 		return err
 	}
-	resp, err := req.RequestWith(ctx, m.client)
+	resp, err := sendCommit(ctx, m.client, req)
 	option[commitCallback](m.client, kgo.AutoCommitCallback)(m.client, req, resp, err)
 	for _, s := range sent {
 		s.owner.setCommitted(-1) // Without an answer, the commit may or may not have been kept.

@@ -42,7 +42,7 @@ func (m *member) connect(ctx context.Context, options []kgo.Opt) error {
 		kill()
 		return fmt.Errorf("kafkaretry: the options must name a ConsumerGroup and leave committing to Consume: %w", err)
 	}
-	m.client, m.kill, m.group = client, kill, option[string](client, kgo.ConsumerGroup)
+	m.client, m.kill, m.interest = client, kill, interestOf(client)
 	m.fetchSize.begin(client)
 	close(m.connected)
 	switch {

@@ -5,7 +5,6 @@ package kafkaretry
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -52,39 +51,27 @@ func ConsumeBatch(client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.
 }
 
 // adapt returns the core's source, and options whose DeadLetter and Parking know the
-// group. Only a client can tell its name.
+// consumer's interest. Only a client can tell that from the options.
 func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Source[*kgo.Record], retry.EachOptions[*kgo.Record]) {
 	client = slices.Clone(client)
-	group := new(groupName)
+	reader := new(knownInterest)
 	if store := opts.DeadLetter; store != nil {
-		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error { return store(group.in(ctx), r, failure) }
+		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error {
+			return store(reader.in(ctx), r, failure)
+		}
 	}
 	lot, _ := opts.Parking.(*parkingLot)
 	if lot != nil {
-		opts.Parking = groupsParking{lot, group}
+		opts.Parking = groupsParking{lot, reader}
 	}
 	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
-		s := &subscription{options: client, group: group, lot: lot}
+		s := &subscription{options: client, reader: reader, lot: lot}
 		log := consumer.Log[*kgo.Record]{Run: s.run, Close: s.close, Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save}
 		if lot != nil {
 			log.Due, log.Check = parkedAt, damage
 		}
 		return log, nil
 	}), opts
-}
-
-// groupName passes the group's name to a dead letter or to parking, in a context.
-type groupName struct{ atomic.Pointer[string] }
-
-type groupKey struct{}
-
-func (g *groupName) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, groupKey{}, *g.Load())
-}
-
-func groupFrom(ctx context.Context) string {
-	group, _ := ctx.Value(groupKey{}).(string)
-	return group
 }
 
 // must panics at a mistake in the program.

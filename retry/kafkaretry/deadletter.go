@@ -19,8 +19,8 @@ import (
 // docs/brokers.md lists, or as many of those as the topic has room for.
 //
 // The function returns nil only when the broker has confirmed the copy and will keep
-// it. So it refuses a client with NoAck or a TransactionalID, and a compacted topic.
-// How long it waits for a broker that is away is the client's setting: by default,
+// it. So it refuses a client with NoAck, LeaderAck or a TransactionalID, and a compacted
+// topic. How long it waits for a broker that is away is the client's setting: by default,
 // for ever.
 func DeadLetterTo(client *kgo.Client, topic string) func(context.Context, *kgo.Record, error) error {
 	must(client != nil, "DeadLetterTo", "client is nil")
@@ -41,7 +41,11 @@ type deadLetters struct {
 }
 
 func (d *deadLetters) add(ctx context.Context, record *kgo.Record, failure error) error {
-	if record.Topic == d.topic {
+	reader := interestFrom(ctx)
+	switch {
+	case record.Topic == d.topic && reader.byPattern():
+		return nil // The pattern has led to a letter, which is where it belongs.
+	case record.Topic == d.topic:
 		return errors.New("the record came from that topic, and would go round for ever")
 	}
 	if err := checkProducer(d.client, d.topic); err != nil {
@@ -50,7 +54,7 @@ func (d *deadLetters) add(ctx context.Context, record *kgo.Record, failure error
 	if err := d.checkTopic(ctx); err != nil {
 		return err
 	}
-	letter := consumer.NewDeadLetter(ctx, origin(record, groupFrom(ctx)), failure)
+	letter := consumer.NewDeadLetter(ctx, origin(record, reader.group), failure)
 	own := ownHeaders(record)
 	err := store(ctx, d.client, func(yield func(*kgo.Record) bool) {
 		for added := range letter.Shrinking() {
@@ -86,8 +90,8 @@ func ownHeaders(r *kgo.Record) []kgo.RecordHeader {
 // DeadLetter is a dead letter that has been read.
 type DeadLetter struct {
 	consumer.DeadLetter
-	// Record is the record as [Replay] produces it: for its first topic, with its key,
-	// value and own headers.
+	// Record is the record as [Replay] produces it: for its first topic and partition,
+	// with its key, value and own headers.
 	Record *kgo.Record
 }
 
@@ -103,22 +107,4 @@ func ReadDeadLetter(letter *kgo.Record) (DeadLetter, error) {
 		err = fmt.Errorf("kafkaretry: %s: %w", name(letter), err)
 	}
 	return DeadLetter{facts, record}, err
-}
-
-// Replay produces a dead letter's key, value and own headers to the topic that it
-// came from, and returns nil once the broker has confirmed that. Every group that
-// reads the topic gets it as a new record. The letter itself stays where it is.
-func Replay(ctx context.Context, client *kgo.Client, letter *kgo.Record) error {
-	read, err := ReadDeadLetter(letter)
-	if err != nil {
-		return err
-	}
-	err = checkProducer(client, read.Record.Topic)
-	if err == nil {
-		err = store(ctx, client, only(read.Record))
-	}
-	if err != nil {
-		return fmt.Errorf("kafkaretry: replaying %s to %s: %w", name(letter), read.Record.Topic, err)
-	}
-	return nil
 }

@@ -41,6 +41,7 @@ func TestGivingUpWithoutAStoredDeadLetterCommitsNothingOfIt(t *testing.T) {
 		"offset 2 of " + c.in + "/0 stays unacknowledged": nil,
 		"UNKNOWN_TOPIC":             kafkaretry.DeadLetterTo(c.client(kgo.UnknownTopicRetries(0), kgo.RequestRetries(0)), "missing"),
 		"NoAck":                     kafkaretry.DeadLetterTo(c.client(kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()), c.dead),
+		"LeaderAck":                 kafkaretry.DeadLetterTo(c.client(leaderAck...), c.dead),
 		"TransactionalID":           kafkaretry.DeadLetterTo(c.client(kgo.TransactionalID("t")), c.dead),
 		"go round":                  kafkaretry.DeadLetterTo(c.producer, c.in),
 		"cleanup.policy is compact": kafkaretry.DeadLetterTo(c.producer, c.dead+"-compact"),

@@ -29,12 +29,12 @@ type member struct {
 	health    *health
 	fetchSize fetchSize
 	reads     *parkingTopics // for the member that reads parked records
-	skips     *parkingTopics // for the other, whose pattern may match them
+	skips     *parkingTopics // for the other, whose options may take them in
 
 	connected chan struct{} // closed once the next three are set
 	client    *kgo.Client
-	group     string
-	kill      context.CancelFunc // abandons the client's requests
+	interest
+	kill context.CancelFunc // abandons the client's requests
 
 	// committing is held from reading positions until their commit is answered, and to
 	// give up a partition. So no commit can come after its partition has moved.
@@ -81,11 +81,11 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 	if len(p.Records) > 0 {
 		a, next := m.assign(id), after(p.Records[len(p.Records)-1])
 		a.expect(topic.TopicID, position(p.Records[0]))
-		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() })
+		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() || m.passesOver(r) })
 		switch {
 		case m.reads != nil:
 			a.hold(ctx, func(ctx context.Context) { m.release(ctx, a, records, next) })
-		case m.skips != nil && m.skips.has(id.topic):
+		case m.skips != nil && m.skips.isTier(id.topic):
 			a.add(nil, next)
 		default:
 			a.add(records, next)
@@ -104,7 +104,7 @@ func (m *member) judge(id partitionID, err error) {
 	}
 	missing := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
 	switch {
-	case missing && option[bool](m.client, kgo.ConsumeRegex):
+	case missing && m.byPattern():
 		// The client drops a deleted topic that only a pattern asked for.
 	case missing && m.hasOwned(id.topic):
 		m.health.note(id.fetching(), fmt.Errorf("%w: %w", errDeleted, err))

@@ -64,7 +64,7 @@ func (l *parkingLot) topicsOf(group string) (*parkingTopics, error) {
 }
 
 func (l *parkingLot) Park(ctx context.Context, r *kgo.Record, p retry.Progress) error {
-	topics, err := l.topicsOf(groupFrom(ctx))
+	topics, err := l.topicsOf(interestFrom(ctx).group)
 	if err != nil {
 		return err
 	}
@@ -81,9 +81,9 @@ func (l *parkingLot) Progress(r *kgo.Record) retry.Progress {
 // groupsParking is a parkingLot as one group's consumer uses it.
 type groupsParking struct {
 	*parkingLot
-	group *groupName
+	reader *knownInterest
 }
 
 func (g groupsParking) Park(ctx context.Context, r *kgo.Record, p retry.Progress) error {
-	return g.parkingLot.Park(g.group.in(ctx), r, p)
+	return g.parkingLot.Park(g.reader.in(ctx), r, p)
 }

@@ -244,12 +244,18 @@ func TestStopLeavesARecordThatCannotBeParkedUncommitted(t *testing.T) {
 	assert.LessOrEqual(t, c.committed(0), int64(0))
 }
 
-// readParked puts records in the fixture's tier, and returns their results.
-func readParked(t *testing.T, records []*kgo.Record) (*cluster, []result) {
-	c := newFake(t, 1)
-	c.group = "billing"
+// withParked has the fixture's group and topic, and records in its tier.
+func withParked(t *testing.T, records []*kgo.Record) *cluster {
+	c := newFake(t, 1).as("billing", "orders")
+	c.createTopic(c.in, 1, nil)
 	c.createTopic(records[0].Topic, 1, nil)
 	c.send(records...)
+	return c
+}
+
+// readParked puts records in the fixture's tier, and returns their results.
+func readParked(t *testing.T, records []*kgo.Record) (*cluster, []result) {
+	c := withParked(t, records)
 	results, err := operators.Take(c.consume(every(time.Hour, 5), c.parking(), succeed), len(records)).ToSlice(t.Context())
 	require.NoError(t, err)
 	return c, results

@@ -23,6 +23,8 @@ func checkProducer(client *kgo.Client, topic string) error {
 	switch {
 	case client.OptValue(kgo.RequiredAcks) == kgo.NoAck():
 		return errors.New("the client has NoAck, so the broker would confirm nothing")
+	case client.OptValue(kgo.RequiredAcks) == kgo.LeaderAck():
+		return errors.New("the client has LeaderAck, so the copy could be lost with its leader; use AllISRAcks")
 	case option[bool](client, kgo.ManualFlushing):
 		return errors.New("the client has ManualFlushing, so nothing would be sent")
 	case option[string](client, kgo.TransactionalID) != "":

@@ -14,7 +14,7 @@ import (
 // the group that reads what the first has parked.
 type subscription struct {
 	options []kgo.Opt
-	group   *groupName
+	reader  *knownInterest
 	lot     *parkingLot // nil without ParkIn
 	members []*member
 }
@@ -38,10 +38,10 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 	if err := start(fresh, s.options); err != nil {
 		return err
 	}
-	s.group.Store(&fresh.group)
+	s.reader.Store(&fresh.interest)
 	if s.lot != nil {
-		topics := newParkingTopics(s.lot.client, s.lot.prefix, fresh.group)
-		if err := topics.prepare(ctx); err != nil {
+		topics := newParkingTopics(s.lot.client, s.lot.prefix, &fresh.interest)
+		if err := topics.prepare(ctx, fresh.client); err != nil {
 			return err
 		}
 		parked := newMember(core, fail)

@@ -1,8 +1,12 @@
 package kafkaretry
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -10,14 +14,50 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// topicFacts are what the cluster's metadata says of a topic.
+type topicFacts struct {
+	name                 string
+	id                   [16]byte
+	partitions, replicas int
+}
+
+// lookUpTopics returns those of the topics that exist, or with no names, all but Kafka's
+// own. If it cannot tell for some, it returns the others beside the error.
+func lookUpTopics(ctx context.Context, client *kgo.Client, names ...string) (map[string]topicFacts, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	for _, name := range names {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	resp, err := req.RequestWith(ctx, client)
+	if isUnknown(err) {
+		return nil, away{err} // Every broker has this request.
+	} else if err != nil {
+		return nil, err
+	}
+	found := map[string]topicFacts{}
+	for _, t := range resp.Topics {
+		switch {
+		case t.ErrorCode == kerr.UnknownTopicOrPartition.Code, t.IsInternal && len(names) == 0:
+		case t.ErrorCode != 0 || t.Topic == nil || len(t.Partitions) == 0:
+			err = cmp.Or(err, kerr.ErrorForCode(t.ErrorCode))
+		default:
+			found[*t.Topic] = topicFacts{*t.Topic, t.TopicID, len(t.Partitions), len(t.Partitions[0].Replicas)}
+		}
+	}
+	return found, err
+}
+
 // settings are a topic's, by name.
 type settings map[string]string
 
+// describeTopic returns no settings if the broker has no request for them.
 func describeTopic(ctx context.Context, client *kgo.Client, topic string) (settings, error) {
 	req := kmsg.NewPtrDescribeConfigsRequest()
 	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}
 	resp, err := req.RequestWith(ctx, client)
-	if err != nil {
+	if isUnknown(err) && lacks(ctx, client, kmsg.DescribeConfigs) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	found := settings{}
@@ -34,16 +74,50 @@ func describeTopic(ctx context.Context, client *kgo.Client, topic string) (setti
 	return found, nil
 }
 
-// createTopic makes a topic of one partition, with the broker's default replication.
-func createTopic(ctx context.Context, client *kgo.Client, name string, s settings) error {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: -1}
-	for name, value := range s {
-		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+// blueprint is how a topic is to be made.
+type blueprint struct {
+	replicas int
+	settings settings
+}
+
+// blueprintOf takes the replicas of the topic that has most, among those that are wanted,
+// and such of its settings as the client may read. It fails while none of them exists.
+func blueprintOf(ctx context.Context, client *kgo.Client, wanted *interest, keys ...string) (blueprint, error) {
+	found, err := lookUpTopics(ctx, client, wanted.names...)
+	if err != nil {
+		return blueprint{}, err
+	}
+	var model topicFacts
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if wanted.has(name) && found[name].replicas > model.replicas {
+			model = found[name]
+		}
+	}
+	if model.name == "" {
+		return blueprint{}, fmt.Errorf("there is no source topic yet to take its replicas from: %w", kerr.UnknownTopicOrPartition)
+	}
+	s, err := describeTopic(ctx, client, model.name)
+	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return blueprint{}, err
+	}
+	maps.DeleteFunc(s, func(key, _ string) bool { return !slices.Contains(keys, key) })
+	return blueprint{model.replicas, s}, nil
+}
+
+// createTopic makes a topic of one partition, with the blueprint's settings and more.
+func createTopic(ctx context.Context, client *kgo.Client, name string, b blueprint, more settings) error {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: int16(b.replicas)}
+	for _, s := range []settings{b.settings, more} {
+		for name, value := range s {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+		}
 	}
 	req := kmsg.NewPtrCreateTopicsRequest()
 	req.Topics = []kmsg.CreateTopicsRequestTopic{topic}
 	resp, err := req.RequestWith(ctx, client)
-	if err != nil {
+	if isUnknown(err) && lacks(ctx, client, kmsg.CreateTopics) {
+		return fmt.Errorf("it is missing, and the broker has no CreateTopics request, so create it yourself: %w", kerr.UnsupportedVersion)
+	} else if err != nil {
 		return err
 	}
 	for _, created := range resp.Topics {

@@ -88,11 +88,9 @@ func unpark(stored *kgo.Record) *kgo.Record {
 	return &r
 }
 
-// park stores r in the tier that suits what is left of its wait.
-func (t *parkingTopics) park(ctx context.Context, r *kgo.Record, parked consumer.Parked) error {
+func (t *parkingTopics) park(ctx context.Context, topic string, r *kgo.Record, parked consumer.Parked) error {
 	ctx, cancel := context.WithTimeout(ctx, parkTimeout)
 	defer cancel()
-	topic := t.topicFor(parked.Progress.Due)
 	if err := store(ctx, t.client, only(copyTo(topic, r, r.Headers, parked.Headers()))); err != nil {
 		return fmt.Errorf("kafkaretry: parking %s in %s: %w", name(r), topic, err)
 	}

@@ -3,6 +3,7 @@ package kafkaretry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"sync"
@@ -17,12 +18,14 @@ var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 // ParkIn returns a Parking that keeps a record's long waits in Kafka, so that they
 // outlast the process. Put it in the options of [Consume] or [ConsumeBatch] as it is,
-// and they will also read what is parked. Park fails while none of them is reading.
+// and they will also read what is parked. Park fails while none of them is reading the
+// record's topic.
 //
 // Each group has its own topics, named topicPrefix.GROUP.1s up to topicPrefix.GROUP.6h,
 // and reads them as the group topicPrefix.GROUP. The consumer creates those that are
-// missing, and refuses one that is compacted or whose retention could remove a
-// waiting record. client does the producing, and says how to reach their cluster.
+// missing, with as many replicas as its source, and refuses one that is compacted or whose
+// retention could remove a waiting record. client does the producing, and says how to reach
+// their cluster. It must wait for all in-sync replicas, as it does by default.
 func ParkIn(client *kgo.Client, topicPrefix string) retry.Parking[*kgo.Record] {
 	must(client != nil, "ParkIn", "client is nil")
 	must(topicName.MatchString(topicPrefix), "ParkIn", "topicPrefix must be made of letters, digits, dots, dashes and underscores")
@@ -49,14 +52,14 @@ func (l *parkingLot) open(topics *parkingTopics) (shut func()) {
 	}
 }
 
-// topicsOf returns the topics of a group that is reading, or for "", of the only one.
-func (l *parkingLot) topicsOf(group string) (*parkingTopics, error) {
+// topicsOf returns the topics of a group that is reading origin, or for "", of the only one.
+func (l *parkingLot) topicsOf(group, origin string) (*parkingTopics, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	found := slices.DeleteFunc(slices.Clone(l.read), func(t *parkingTopics) bool { return group != "" && t.group != group })
+	found := slices.DeleteFunc(slices.Clone(l.read), func(t *parkingTopics) bool { return group != "" && t.group != group || !t.has(origin) })
 	switch {
 	case len(found) == 0:
-		return nil, errors.New("kafkaretry: cannot park, since no Consume is reading what this ParkIn stores")
+		return nil, fmt.Errorf("kafkaretry: cannot park, since no Consume is reading %q with this ParkIn", origin)
 	case slices.ContainsFunc(found, func(t *parkingTopics) bool { return t.group != found[0].group }):
 		return nil, errors.New("kafkaretry: cannot park from outside a Consume, since several groups share this ParkIn")
 	}
@@ -64,11 +67,11 @@ func (l *parkingLot) topicsOf(group string) (*parkingTopics, error) {
 }
 
 func (l *parkingLot) Park(ctx context.Context, r *kgo.Record, p retry.Progress) error {
-	topics, err := l.topicsOf(interestFrom(ctx).group)
+	topics, err := l.topicsOf(interestFrom(ctx).group, r.Topic)
 	if err != nil {
 		return err
 	}
-	return topics.park(ctx, r, consumer.Parked{Origin: origin(r, topics.group), Progress: p})
+	return topics.park(ctx, topics.topicFor(p.Due), r, consumer.Parked{Origin: origin(r, topics.group), Progress: p})
 }
 
 func (l *parkingLot) Progress(r *kgo.Record) retry.Progress {

@@ -1,6 +1,7 @@
 package kafkaretry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,6 +18,9 @@ const maxRelease = 500
 // release lets one fetch of a parking topic go, each record at the end of its stay.
 // next is the position behind them.
 func (m *member) release(ctx context.Context, a *assignment, records []*kgo.Record, next consumer.Position) {
+	if ctx.Err() != nil {
+		return // The fetch before this one may have been dropped.
+	}
 	if len(records) > 0 {
 		a.add(nil, position(records[0]))
 	}
@@ -35,11 +39,16 @@ func (m *member) release(ctx context.Context, a *assignment, records []*kgo.Reco
 			leaving, records = append(leaving, r), records[1:]
 		}
 		end := after(leaving[len(leaving)-1])
-		due := m.reads.moveOn(ctx, leaving)
+		due, _ := m.reads.forward(ctx, leaving, m.reads.nextTier) // What cannot move on waits in a process.
+		own, err := m.reads.handOver(ctx, a.id.topic, due)
 		if ctx.Err() != nil {
 			return
 		}
-		a.add(due, end)
+		if err != nil {
+			m.health.fail(err)
+			return
+		}
+		a.add(own, end)
 	}
 	a.add(nil, next)
 	m.core.AwaitRoom(ctx)
@@ -50,21 +59,32 @@ func (t *ticket) leaves(stay time.Duration) time.Time {
 	return slices.MinFunc([]time.Time{t.stored.Add(stay), t.parked.Progress.Due}, time.Time.Compare)
 }
 
-// moveOn parks again the records that have a tier's worth of waiting left, and
-// returns the others. Those, and any that could not be parked, wait in the process.
-func (t *parkingTopics) moveOn(ctx context.Context, records []*kgo.Record) []*kgo.Record {
+// nextTier returns the tier for a record that has a tier's worth of waiting left, and ""
+// for any other.
+func (t *parkingTopics) nextTier(r *kgo.Record) string {
+	due := ticketOf(r).parked.Progress.Due
+	if time.Until(due) < tiers[0].stay-tierSlack {
+		return ""
+	}
+	return t.topicFor(due)
+}
+
+// forward parks again each record for which to names a topic. It returns the others,
+// with those that could not be parked and one of the reasons.
+func (t *parkingTopics) forward(ctx context.Context, records []*kgo.Record, to func(*kgo.Record) string) ([]*kgo.Record, error) {
 	var moving sync.WaitGroup
+	errs := make([]error, len(records))
 	for i, r := range records {
-		parked := ticketOf(r).parked
-		if time.Until(parked.Progress.Due) < tiers[0].stay-tierSlack {
+		topic := to(r)
+		if topic == "" {
 			continue
 		}
 		moving.Go(func() {
-			if t.park(ctx, r, parked) == nil {
+			if errs[i] = t.park(ctx, topic, r, ticketOf(r).parked); errs[i] == nil {
 				records[i] = nil
 			}
 		})
 	}
 	moving.Wait()
-	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r == nil })
+	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r == nil }), cmp.Or(errs...)
 }

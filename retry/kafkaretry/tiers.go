@@ -66,12 +66,14 @@ func checksum(name string) string { return fmt.Sprintf("-%08x", crc32.ChecksumIE
 // isInParkingTopic reports whether r's topic is, under some prefix, one in which the group
 // that its headers name parks records.
 func isInParkingTopic(r *kgo.Record) bool {
-	group := lookup(r.Headers)("Rebound-Parked-Origin-Group")
+	header := lookup(r.Headers)
+	group := header("Rebound-Parked-Origin-Group")
 	if group == "" {
 		return false
 	}
 	part := "." + topicPart(group) + "."
-	return slices.ContainsFunc(tiers, func(t tier) bool { return strings.HasSuffix(r.Topic, part+t.suffix) })
+	return strings.HasSuffix(r.Topic, part+dueSuffix(header("Rebound-Parked-Origin"))) ||
+		slices.ContainsFunc(tiers, func(t tier) bool { return strings.HasSuffix(r.Topic, part+t.suffix) })
 }
 
 func (t *parkingTopics) topic(of tier) string { return t.stem + "." + of.suffix }

@@ -1,6 +1,7 @@
 package kafkaretry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -38,6 +39,7 @@ type assignment struct {
 	id        partitionID
 	partition *consumer.Partition[*kgo.Record]
 	pause     pause
+	unread    frontier
 
 	mu        sync.Mutex
 	topicID   [16]byte
@@ -67,17 +69,24 @@ func (a *assignment) resume(committed consumer.Position) {
 	defer a.mu.Unlock()
 	if _, begun := a.partition.Finished(); !begun {
 		a.committed, a.next = committed.Offset, committed
+		a.unread.set(committed.Offset)
 		a.partition.Add(nil, committed)
 	}
+}
+
+// isOf reports whether the partition is of the topic with that id, which is the first that it hears of.
+func (a *assignment) isOf(topicID [16]byte) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.topicID = cmp.Or(a.topicID, topicID)
+	return a.topicID == topicID
 }
 
 // expect notes where the next records come from, and reports whether the log went back.
 func (a *assignment) expect(topicID [16]byte, at consumer.Position) (wentBack bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.topicID == noTopicID {
-		a.topicID = topicID
-	}
+	a.topicID = cmp.Or(a.topicID, topicID)
 	if at.Offset >= a.next.Offset {
 		return false
 	}
@@ -97,12 +106,19 @@ func (a *assignment) add(records []*kgo.Record, next consumer.Position) {
 	a.partition.Add(records, next)
 }
 
-// uncommitted returns the position to commit, if it is news to the broker.
-func (a *assignment) uncommitted() (at consumer.Position, topicID [16]byte, ok bool) {
+// finished returns the position to commit, whose offset is -1 while there is none.
+func (a *assignment) finished() (at consumer.Position, topicID [16]byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	at = a.finishedLocked()
-	return at, a.topicID, at.Offset >= 0 && at.Offset != a.committed
+	return a.finishedLocked(), a.topicID
+}
+
+// hasMoved reports whether the position to commit is news to the broker.
+func (a *assignment) hasMoved() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	at := a.finishedLocked()
+	return at.Offset >= 0 && at.Offset != a.committed
 }
 
 func (a *assignment) finishedLocked() consumer.Position {
@@ -123,6 +139,15 @@ func (a *assignment) setCommitted(offset int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.committed = offset
+}
+
+// doubtCommit notes a commit that may or may not have been kept.
+func (a *assignment) doubtCommit(offset int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if offset != a.committed {
+		a.committed = -1
+	}
 }
 
 // held is a goroutine that holds a fetch of parked records.

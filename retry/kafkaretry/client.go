@@ -23,7 +23,7 @@ func (m *member) connect(ctx context.Context, options []kgo.Opt) error {
 		kgo.AutoCommitInterval(time.Second),
 		kgo.FetchMaxWait(250 * time.Millisecond),
 		kgo.FetchMaxBytes(unchosenFetchBytes),
-		kgo.OnOffsetsFetched(requireEveryOffset),
+		kgo.OnOffsetsFetched(m.readCommits),
 		kgo.AdjustFetchOffsetsFn(m.start),
 	}
 	// The client outlives the subscription's context, for the last commit.

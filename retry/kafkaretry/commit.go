@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,12 +22,11 @@ func (m *member) keepCommitting(ctx context.Context) {
 	for {
 		select {
 		case <-ticks:
-		case <-m.commitNow:
 		case <-ctx.Done():
 			return
 		}
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		err := m.commit(step, m.all)
+		err := m.commit(step, moved(m.all))
 		cancel()
 		if ctx.Err() == nil {
 			m.health.note("committing for group "+m.group, m.health.explain(err))
@@ -34,10 +34,20 @@ func (m *member) keepCommitting(ctx context.Context) {
 	}
 }
 
-// insist commits, and tries again until ctx ends or the commit cannot succeed.
+// moved narrows a choice of partitions to those whose positions are news to the broker.
+func moved(which func() []*assignment) func() []*assignment {
+	return func() []*assignment {
+		return slices.DeleteFunc(which(), func(a *assignment) bool { return !a.hasMoved() })
+	}
+}
+
+// insist commits what has moved, and tries again until ctx ends or the commit cannot succeed.
 func (m *member) insist(ctx context.Context, which func() []*assignment) error {
+	if len(which()) == 0 {
+		return nil // Do not wait for a commit of other partitions.
+	}
 	for tries := 1; ; tries++ {
-		err := m.commit(ctx, which)
+		err := m.commit(ctx, moved(which))
 		hopeless := classify(err) == refused || classify(err) == doubtful && tries >= doubtfulTries || errors.Is(err, kerr.UnknownMemberID)
 		if err == nil || hopeless || !sleep(ctx, errorPause) {
 			return err
@@ -45,12 +55,9 @@ func (m *member) insist(ctx context.Context, which func() []*assignment) error {
 	}
 }
 
-// commit sends the positions that have moved. It does not use the client's commits,
+// commit sends the positions of some partitions. It does not use the client's commits,
 // which never go back, and wait for a rebalance even when the broker would not.
 func (m *member) commit(ctx context.Context, which func() []*assignment) error {
-	if len(which()) == 0 {
-		return nil
-	}
 	m.committing.Lock()
 	defer m.committing.Unlock()
 	req, sent, err := m.commitRequest(ctx, which())
@@ -60,7 +67,7 @@ func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 	resp, err := sendCommit(ctx, m.client, req)
 	option[commitCallback](m.client, kgo.AutoCommitCallback)(m.client, req, resp, err)
 	for _, s := range sent {
-		s.owner.setCommitted(-1) // Without an answer, the commit may or may not have been kept.
+		s.owner.doubtCommit(s.offset)
 	}
 	if err != nil {
 		return err
@@ -97,8 +104,8 @@ func (m *member) commitRequest(ctx context.Context, assignments []*assignment) (
 	sent := map[partitionID]sentOffset{}
 	topics := map[string]kmsg.OffsetCommitRequestTopic{}
 	for _, a := range assignments {
-		at, topicID, ok := a.uncommitted()
-		if !ok {
+		at, topicID := a.finished()
+		if at.Offset < 0 {
 			continue
 		}
 		p := kmsg.NewOffsetCommitRequestTopicPartition()

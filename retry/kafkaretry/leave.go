@@ -34,6 +34,9 @@ func (m *member) leave(ctx context.Context) error {
 		a.dropHeld()
 	}
 	err := m.insist(ctx, m.all)
+	if err == nil {
+		m.renew(ctx)
+	}
 	m.forget(m.all())
 	if err == nil && m.lostWork.Load() {
 		err = errors.New("the member has lost its place in the group")

@@ -39,7 +39,7 @@ type member struct {
 	// committing is held from reading positions until their commit is answered, and to
 	// give up a partition. So no commit can come after its partition has moved.
 	committing sync.Mutex
-	commitNow  chan struct{}
+	renewNow   chan struct{}
 	lostWork   atomic.Bool // partitions were lost ahead of their commits, and none has come since
 
 	mu       sync.Mutex
@@ -50,7 +50,7 @@ type member struct {
 func newMember(core *consumer.Member[*kgo.Record], fail func(error)) *member {
 	return &member{
 		core: core, health: newHealth(fail), assigned: map[partitionID]*assignment{}, topics: map[string]bool{},
-		connected: make(chan struct{}), commitNow: make(chan struct{}, 1),
+		connected: make(chan struct{}), renewNow: make(chan struct{}, 1),
 	}
 }
 
@@ -81,6 +81,8 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 	if len(p.Records) > 0 {
 		a, next := m.assign(id), after(p.Records[len(p.Records)-1])
 		a.expect(topic.TopicID, position(p.Records[0]))
+		m.noteLogStart(ctx, a, min(p.LogStartOffset, p.Records[0].Offset))
+		a.unread.set(next.Offset)
 		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() || m.passesOver(r) })
 		switch {
 		case m.reads != nil:
@@ -92,13 +94,14 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 		}
 	}
 	if ctx.Err() == nil {
-		m.judge(id, m.health.explain(p.Err))
+		m.judge(ctx, id, m.health.explain(p.Err))
 	}
 }
 
 // judge acts on what a poll says of a partition, or with no topic, of the group.
-func (m *member) judge(id partitionID, err error) {
+func (m *member) judge(ctx context.Context, id partitionID, err error) {
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+		reportTruncation(ctx, id, loss.ConsumedTo, loss.ResetTo)
 		m.rewind(id, consumer.Position{Offset: loss.ResetTo, Epoch: loss.ResetToEpoch})
 		return
 	}
@@ -123,6 +126,7 @@ func (m *member) joining() string { return "in group " + m.group }
 
 func (m *member) rewind(id partitionID, to consumer.Position) {
 	for _, a := range m.owned(id.asSet()) {
+		a.unread.set(to.Offset)
 		if a.expect(noTopicID, to) {
 			a.add(nil, to)
 		}
@@ -170,10 +174,8 @@ func (m *member) onRevoked(ctx context.Context, _ *kgo.Client, set map[string][]
 func (m *member) onLost(ctx context.Context, _ *kgo.Client, _ map[string][]int32) {
 	gone := m.all()
 	m.halt(ctx, gone)
-	for _, a := range gone {
-		if _, _, behind := a.uncommitted(); behind {
-			m.lostWork.Store(true)
-		}
+	if slices.ContainsFunc(gone, (*assignment).hasMoved) {
+		m.lostWork.Store(true)
 	}
 	m.forget(gone)
 }

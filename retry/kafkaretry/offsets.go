@@ -3,6 +3,7 @@ package kafkaretry
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -46,6 +47,22 @@ func (m *member) bounds(ctx context.Context, ids []partitionID) (map[partitionID
 	return bounds, cmp.Or(errs[:]...)
 }
 
+// listOwned looks up an offset of each of the member's partitions, and calls found for
+// those whose leaders answer.
+func (m *member) listOwned(ctx context.Context, timestamp int64, found func(*assignment, int64)) {
+	owned := m.all()
+	ids := make([]partitionID, len(owned))
+	for i, a := range owned {
+		ids[i] = a.id
+	}
+	offsets, _ := m.listOffsets(ctx, ids, timestamp, 0)
+	for _, a := range owned {
+		if offset, ok := offsets[a.id]; ok {
+			found(a, offset)
+		}
+	}
+}
+
 // listOffsets leaves out the partitions for which it gets no answer within a step, and
 // returns one of the reasons.
 func (m *member) listOffsets(ctx context.Context, ids []partitionID, timestamp int64, isolation int8) (_ map[partitionID]int64, err error) {
@@ -56,7 +73,7 @@ func (m *member) listOffsets(ctx context.Context, ids []partitionID, timestamp i
 	defer cancel()
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.IsolationLevel = isolation
-	for _, id := range ids {
+	for _, id := range slices.SortedFunc(slices.Values(ids), func(a, b partitionID) int { return cmp.Compare(a.topic, b.topic) }) {
 		p := kmsg.NewListOffsetsRequestTopicPartition()
 		p.Partition, p.Timestamp = id.number, timestamp
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != id.topic {

@@ -27,19 +27,10 @@ func (m *member) start(ctx context.Context, offsets map[string]map[int32]kgo.Off
 		}
 	}
 	bounds, _ := m.bounds(ctx, slices.Collect(maps.Keys(places))) // The client checks a commit too.
-	first, reset := option[kgo.Offset](m.client, kgo.ConsumeStartOffset), option[kgo.Offset](m.client, kgo.ConsumeResetOffset)
 	for id, place := range places {
-		a := m.assign(id)
 		log, known := bounds[id]
-		if place == first {
-			continue
-		}
-		committed := place.EpochOffset()
-		a.resume(consumer.Position{Offset: committed.Offset, Epoch: committed.Epoch})
-		// With an epoch, the client finds where a log that lost its end has diverged.
-		outside := known && (committed.Offset < log.start || committed.Offset > log.end && committed.Epoch < 0)
-		if outside && !refusesReset(reset) {
-			places[id] = reset
+		if place, open := m.admit(ctx, m.assign(id), place, log, known); open {
+			places[id] = place
 		} else {
 			delete(places, id)
 		}
@@ -50,27 +41,58 @@ func (m *member) start(ctx context.Context, offsets map[string]map[int32]kgo.Off
 	}
 	for id, at := range resolved {
 		offsets[id.topic][id.number] = places[id].At(at).Relative(0).WithEpoch(-1)
-		m.assign(id).add(nil, consumer.Position{Offset: at, Epoch: -1})
+		a := m.assign(id)
+		a.unread.set(at)
+		a.add(nil, consumer.Position{Offset: at, Epoch: -1})
 	}
-	select {
-	case m.commitNow <- struct{}{}:
-	default:
-	}
+	m.renewSoon()
 	return offsets, nil
 }
 
-// requireEveryOffset makes the member join again if a partition's commit could not be
-// read. The client would keep that partition, and never fetch from it.
-func requireEveryOffset(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+// admit compares the place of a new partition with its log, if that is known. Unless the
+// partition is read from the group's commit, it returns the place that is still to be resolved.
+func (m *member) admit(ctx context.Context, a *assignment, place kgo.Offset, log logBounds, known bool) (_ kgo.Offset, open bool) {
+	committed := place.EpochOffset()
+	hasCommit := place != option[kgo.Offset](m.client, kgo.ConsumeStartOffset)
+	if hasCommit {
+		a.resume(consumer.Position{Offset: committed.Offset, Epoch: committed.Epoch})
+	} else if m.reads != nil {
+		a.unread.set(0) // Every parked record is the group's, and a commit expires sooner than they do.
+	}
+	if known {
+		m.noteLogStart(ctx, a, log.start)
+	}
+	reset := option[kgo.Offset](m.client, kgo.ConsumeResetOffset)
+	switch {
+	case !hasCommit:
+		return place, true
+	case !known || refusesReset(reset):
+		return place, false
+	case committed.Offset > log.end && committed.Epoch < 0: // With an epoch, the client finds where the log has diverged.
+		reportTruncation(ctx, a.id, committed.Offset, log.end)
+		return reset, true
+	}
+	return reset, committed.Offset < log.start
+}
+
+// readCommits takes up the group's commits, which start does not see if the user has replaced
+// it. It makes the member join again if one could not be read. The client would keep that
+// partition, and never fetch from it.
+func (m *member) readCommits(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+	<-m.connected
 	for _, group := range resp.Groups {
 		for _, topic := range group.Topics {
 			for _, p := range topic.Partitions {
 				if p.ErrorCode != 0 {
 					return kerr.ErrorForCode(p.ErrorCode)
 				}
+				if p.Offset >= 0 && topic.Topic != "" {
+					m.assign(partitionID{topic.Topic, p.Partition}).resume(consumer.Position{Offset: p.Offset, Epoch: p.LeaderEpoch})
+				}
 			}
 		}
 	}
+	m.renewSoon()
 	return nil
 }
 

@@ -31,6 +31,7 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 		s.members = append(s.members, m)
 		tasks.Go(func() { m.watch(ctx) })
 		tasks.Go(func() { m.keepCommitting(ctx) })
+		tasks.Go(func() { m.keepRenewing(ctx) })
 		return nil
 	}
 

@@ -30,12 +30,31 @@ func (a Admin) CreateTopic(ctx context.Context, name string, partitions int32, s
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return err
 	}
+	return a.awaitLeaders(ctx, name, partitions)
+}
+
+// GrowTopic returns once the topic has that many partitions, each with a leader that answers.
+func (a Admin) GrowTopic(ctx context.Context, name string, partitions int32) error {
+	req := kmsg.NewPtrCreatePartitionsRequest()
+	req.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: name, Count: partitions}}
+	resp, err := req.RequestWith(ctx, a)
+	if err != nil {
+		return err
+	}
+	code := resp.Topics[0].ErrorCode
+	if code != 0 && code != kerr.InvalidPartitions.Code { // That is the answer if it has them already.
+		return kerr.ErrorForCode(code)
+	}
+	return a.awaitLeaders(ctx, name, partitions)
+}
+
+func (a Admin) awaitLeaders(ctx context.Context, topic string, partitions int32) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {
-		_, err := a.Ends(ctx, name)
-		if err == nil || ctx.Err() != nil {
-			return err
+		ends, err := a.Ends(ctx, topic)
+		if err == nil && len(ends) >= int(partitions) || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
 		}
 		time.Sleep(20 * time.Millisecond)
 	}

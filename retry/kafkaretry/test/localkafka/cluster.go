@@ -24,13 +24,13 @@ type process struct {
 	exited chan struct{}
 }
 
-// Start returns once count brokers are serving.
-func Start(ctx context.Context, count int) (*Cluster, error) {
+// Start returns once count brokers are serving. settings are as for [NewLayout].
+func Start(ctx context.Context, count int, settings ...string) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "kafka")
 	if err != nil {
 		return nil, err
 	}
-	layout, err := NewLayout(dir, count)
+	layout, err := NewLayout(dir, count, settings...)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Runs Apache Kafka on loopback, for tests. It needs Maven and Java 17 or later.
 #
-#   kafka.sh start [COUNT [PORT]]     run 1 or 3 brokers until interrupted
-#   kafka.sh fetch                    only download Kafka into the user's cache
-#   kafka.sh node DIR ID COUNT PORT   become broker ID of COUNT, with its data in DIR
+#   kafka.sh start [COUNT [PORT]]                     run 1 or 3 brokers until interrupted
+#   kafka.sh fetch                                    only download Kafka into the user's cache
+#   kafka.sh node DIR ID COUNT PORT [NAME=VALUE...]   become broker ID of COUNT, with its data in DIR
 #
 # Broker ID, counted from 0, takes three ports from PORT + 3 × ID. The first is open
 # to all. The second is the controller's. The third wants SASL/PLAIN as "app" with
@@ -79,6 +79,7 @@ num.network.threads=2
 num.io.threads=4
 background.threads=2
 EOF
+  printf '%s\n' "${@:5}"
 }
 
 node() {

@@ -25,16 +25,18 @@ const portsPerBroker = 3
 type Layout struct {
 	dir         string
 	count, port int
+	settings    []string
 }
 
 // NewLayout fetches Kafka if it is not in the cache, and finds ports for count brokers.
-func NewLayout(dir string, count int) (Layout, error) {
+// Each of settings is a further line of the brokers' properties.
+func NewLayout(dir string, count int, settings ...string) (Layout, error) {
 	out, err := shell("fetch").CombinedOutput()
 	if err != nil {
 		return Layout{}, fmt.Errorf("fetching Kafka: %w\n%s", err, out)
 	}
 	port, err := freePorts(count * portsPerBroker)
-	return Layout{dir, count, port}, err
+	return Layout{dir, count, port, settings}, err
 }
 
 func shell(args ...string) *exec.Cmd {
@@ -64,7 +66,8 @@ func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
 // Command returns what runs a broker in the foreground.
 func (l Layout) Command(id int) *exec.Cmd {
-	return shell("node", filepath.Join(l.dir, strconv.Itoa(id)), strconv.Itoa(id), strconv.Itoa(l.count), strconv.Itoa(l.port))
+	args := []string{"node", filepath.Join(l.dir, strconv.Itoa(id)), strconv.Itoa(id), strconv.Itoa(l.count), strconv.Itoa(l.port)}
+	return shell(append(args, l.settings...)...)
 }
 
 // Addrs returns the brokers' addresses, by id.

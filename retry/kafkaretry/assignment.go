@@ -40,6 +40,7 @@ type assignment struct {
 	partition *consumer.Partition[*kgo.Record]
 	pause     pause
 	unread    frontier
+	arrivals  arrivals // of parked records
 
 	mu        sync.Mutex
 	topicID   [16]byte
@@ -90,6 +91,7 @@ func (a *assignment) expect(topicID [16]byte, at consumer.Position) (wentBack bo
 	if at.Offset >= a.next.Offset {
 		return false
 	}
+	a.arrivals.forget()
 	if a.finishedLocked() != a.next && (a.rewound == nil || at.Offset < a.rewound.to.Offset) {
 		a.rewound = &rewind{to: at}
 	}

@@ -86,6 +86,7 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() || m.passesOver(r) })
 		switch {
 		case m.reads != nil:
+			a.arrivals.saw(max(p.HighWatermark, next.Offset), time.Time{})
 			a.hold(ctx, func(ctx context.Context) { m.release(ctx, a, records, next) })
 		case m.skips != nil && m.skips.isTier(id.topic):
 			a.add(nil, next)

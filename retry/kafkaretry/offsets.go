@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,6 +24,7 @@ type logBounds struct {
 	start  int64
 	stable int64 // the end as this client sees it, which may be before an open transaction
 	end    int64
+	asked  time.Time
 }
 
 func (m *member) isolation() int8 { return option[int8](m.client, kgo.FetchIsolationLevel) }
@@ -31,6 +33,7 @@ func (m *member) isolation() int8 { return option[int8](m.client, kgo.FetchIsola
 func (m *member) bounds(ctx context.Context, ids []partitionID) (map[partitionID]logBounds, error) {
 	var starts, stables, ends map[partitionID]int64
 	var errs [3]error
+	asked := time.Now()
 	var asking sync.WaitGroup
 	asking.Go(func() { starts, errs[0] = m.listOffsets(ctx, ids, logStart, 0) })
 	asking.Go(func() { stables, errs[1] = m.listOffsets(ctx, ids, logEnd, m.isolation()) })
@@ -41,7 +44,7 @@ func (m *member) bounds(ctx context.Context, ids []partitionID) (map[partitionID
 		stable, hasStable := stables[id]
 		end, hasEnd := ends[id]
 		if hasStable && hasEnd {
-			bounds[id] = logBounds{start, stable, end}
+			bounds[id] = logBounds{start, stable, end, asked}
 		}
 	}
 	return bounds, cmp.Or(errs[:]...)

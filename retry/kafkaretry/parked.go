@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 )
 
@@ -21,6 +22,9 @@ const firstParkedHeader = "Rebound-Parked-Format"
 // parkTimeout is when parking has failed, and the record waits in the process instead.
 // The client may still deliver the copy later, which makes a duplicate.
 const parkTimeout = 10 * time.Second
+
+// logAppendTime is the type of a timestamp that the broker has put in place of the producer's.
+const logAppendTime = 1
 
 // ticket is what is known of a record that was read from a parking topic. It is in
 // the record's Context, where no producer can put one.
@@ -59,7 +63,8 @@ func damage(r *kgo.Record) error {
 
 // unpark returns a record of a parking topic as it first came. One that cannot be
 // read keeps all its headers, and where its origin is lost, its place in that topic.
-func unpark(stored *kgo.Record) *kgo.Record {
+// skew is added to the times that were taken from the same clock as its timestamp.
+func unpark(stored *kgo.Record, skew time.Duration) *kgo.Record {
 	r := *stored
 	split := 0
 	for i, h := range r.Headers {
@@ -67,8 +72,11 @@ func unpark(stored *kgo.Record) *kgo.Record {
 			split = i
 		}
 	}
-	t := &ticket{at: position(stored), stored: stored.Timestamp}
+	t := &ticket{at: position(stored), stored: stored.Timestamp.Add(skew)}
 	t.parked, t.damage = consumer.ReadParked(lookup(r.Headers[split:]))
+	if stored.Attrs.TimestampType() != logAppendTime {
+		t.parked.Progress = shifted(t.parked.Progress, skew)
+	}
 	from := t.parked.Origin
 	partition, badPartition := strconv.ParseInt(from.Partition, 10, 32)
 	offset, badOffset := strconv.ParseInt(from.Offset, 10, 64)
@@ -86,6 +94,14 @@ func unpark(stored *kgo.Record) *kgo.Record {
 	}
 	r.Context = context.WithValue(cmp.Or(r.Context, context.Background()), ticketKey{}, t)
 	return &r
+}
+
+func shifted(p retry.Progress, by time.Duration) retry.Progress {
+	p.Due = p.Due.Add(by)
+	if !p.Since.IsZero() {
+		p.Since = p.Since.Add(by)
+	}
+	return p
 }
 
 func (t *parkingTopics) park(ctx context.Context, topic string, r *kgo.Record, parked consumer.Parked) error {

@@ -28,7 +28,7 @@ func (m *member) release(ctx context.Context, a *assignment, records []*kgo.Reco
 	for len(records) > 0 {
 		var leaving []*kgo.Record
 		for len(records) > 0 && len(leaving) < maxRelease {
-			r := unpark(records[0])
+			r := unpark(records[0], a.arrivals.skew(records[0].Offset, records[0].Timestamp))
 			wait := time.Until(ticketOf(r).leaves(stay))
 			if wait > 0 && len(leaving) > 0 {
 				break

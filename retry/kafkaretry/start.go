@@ -61,6 +61,7 @@ func (m *member) admit(ctx context.Context, a *assignment, place kgo.Offset, log
 	}
 	if known {
 		m.noteLogStart(ctx, a, log.start)
+		a.arrivals.saw(log.end, log.asked)
 	}
 	reset := option[kgo.Offset](m.client, kgo.ConsumeResetOffset)
 	switch {

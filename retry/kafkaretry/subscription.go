@@ -52,6 +52,7 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 		}
 		defer s.lot.open(topics)()
 		tasks.Go(func() { parked.poll(ctx) })
+		tasks.Go(func() { parked.watchArrivals(ctx) })
 		tasks.Go(func() { parked.readDueTopics(ctx, fresh.client) })
 	}
 	fresh.poll(ctx)

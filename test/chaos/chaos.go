@@ -34,8 +34,9 @@ type Cluster interface {
 	Prepare(ctx context.Context) (address string, err error)
 	// Whole returns nil when every node is up and has caught up.
 	Whole(ctx context.Context) error
-	// Publish returns nil once the cluster has confirmed the message.
-	Publish(ctx context.Context, key string, payload []byte) error
+	// Publish returns nil once the cluster has confirmed the message. Only a [Log] has
+	// a use for partition.
+	Publish(ctx context.Context, partition int, key string, payload []byte) error
 	// Settled returns nil when no message, parked or not, waits for the members.
 	Settled(ctx context.Context) error
 	// DeadLetters returns the payloads of all the dead letters. It fails if one of
@@ -43,6 +44,16 @@ type Cluster interface {
 	DeadLetters(ctx context.Context) ([][]byte, error)
 	// Close closes the clients.
 	Close()
+}
+
+// Log is a Cluster with partitions, which it numbers from 0 across its topics. Its draw
+// has more kinds of fault. The driver makes one of these calls at a time, and begins with AddGroup.
+type Log interface {
+	Cluster
+	// AddGroup creates a topic, which the members then read in a group that is new too.
+	AddGroup(ctx context.Context) (partitions []int, err error)
+	// AddPartitions adds partitions to a topic that is being read.
+	AddPartitions(ctx context.Context) (partitions []int, err error)
 }
 
 // Main is the whole of a chaos command. In the driver's process it calls open with
@@ -94,6 +105,7 @@ func drive(open func(context.Context, string) (Cluster, error)) error {
 	}
 	defer cluster.Close()
 	r := &run{settings: s, dir: dir, cluster: cluster, ledger: newLedger()}
+	r.log, _ = cluster.(Log)
 	err = r.play(ctx)
 	// A run that broke off has not read the dead letters, so its account would be wrong.
 	if r.ledger.dead != nil {

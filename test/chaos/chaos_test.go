@@ -13,20 +13,39 @@ import (
 )
 
 func TestASeedGivesOneDrawWithEveryKind(t *testing.T) {
-	s := settings{seed: 1, faults: int(kinds), members: 5, hold: time.Second}
-	faults := draw(s)
-	assert.Equal(t, faults, draw(s))
-	seen := map[kind]bool{}
-	for _, f := range faults {
-		seen[f.kind] = true
-		assert.Less(t, f.hold, s.hold)
-		if f.onBroker() {
-			assert.Less(t, f.target, Nodes)
+	for _, kinds := range []kind{queueKinds, logKinds} {
+		s := settings{seed: 1, faults: int(kinds), members: 5, hold: time.Second}
+		faults := draw(s, kinds)
+		assert.Equal(t, faults, draw(s, kinds))
+		seen := map[kind]bool{}
+		for _, f := range faults {
+			seen[f.kind] = true
+			assert.Less(t, f.kind, kinds)
+			assert.Less(t, f.hold, s.hold)
+			if f.onBroker() {
+				assert.Less(t, f.target, Nodes)
+			}
 		}
+		assert.Len(t, seen, int(kinds))
+		s.seed++
+		assert.NotEqual(t, faults, draw(s, kinds))
 	}
-	assert.Len(t, seen, int(kinds))
-	s.seed++
-	assert.NotEqual(t, faults, draw(s))
+}
+
+func TestOnlyBusyPartitionsGetTraffic(t *testing.T) {
+	var flow traffic
+	next := func() (partitions []int) {
+		for n := range 4 {
+			partitions = append(partitions, flow.partitionFor(n))
+		}
+		return partitions
+	}
+	assert.Equal(t, []int{0, 0, 0, 0}, next())
+	flow.wake([]int{4, 5, 6, 7}, 0)
+	resting := flow.rest()
+	assert.Equal(t, []int{4, 6, 4, 6}, next())
+	flow.wake(resting, 0)
+	assert.ElementsMatch(t, []int{4, 5, 6, 7}, next())
 }
 
 func TestTheLedgerAccountsForEveryMessage(t *testing.T) {

@@ -16,7 +16,11 @@ const (
 	restartBroker
 	stallBroker
 	outage
-	kinds
+	firstStart // This and the later kinds need a Log.
+	newPartitions
+	idlePartitions
+	logKinds
+	queueKinds = firstStart
 )
 
 // fault is one thing that goes wrong, and is then put right.
@@ -31,8 +35,15 @@ func (f fault) onBroker() bool { return f.kind >= killBroker && f.kind <= stallB
 
 func (f fault) String() string {
 	hold := f.hold.Round(time.Millisecond)
-	if f.kind == outage {
+	switch f.kind {
+	case outage:
 		return fmt.Sprintf("take the service down for %v", hold)
+	case firstStart:
+		return "start a new group on a new topic"
+	case newPartitions:
+		return "add partitions"
+	case idlePartitions:
+		return fmt.Sprintf("leave half the partitions idle, and deploy member %d for %v", f.target, hold)
 	}
 	action := map[kind]string{
 		killMember: "kill member", stallMember: "stall member", deploy: "deploy member",
@@ -41,9 +52,9 @@ func (f fault) String() string {
 	return fmt.Sprintf("%s %d for %v", action[f.kind], f.target, hold)
 }
 
-// draw returns the faults of a seed. It deals the kinds like cards, so that a short
+// draw returns the faults of a seed. It deals the first kinds like cards, so that a short
 // draw has them all. Faults last longer than the gaps between them, so they overlap.
-func draw(s settings) []fault {
+func draw(s settings, kinds kind) []fault {
 	random := rand.New(rand.NewPCG(s.seed, 0))
 	faults := make([]fault, s.faults)
 	var deck []int

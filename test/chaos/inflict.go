@@ -9,20 +9,27 @@ import (
 	"time"
 )
 
-// inflictAll plays the draw, and returns once the last fault has been put right.
-// Faults overlap, but each member, the service and the cluster have one at a time.
+// inflictAll plays the draw, and returns once the last fault has been put right. Faults
+// overlap, but each member, the service, the cluster and the partitions have one at a time.
 func (r *run) inflictAll(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	var cluster, service sync.Mutex
+	var cluster, service, partitions sync.Mutex
 	members := make([]sync.Mutex, r.members)
-	for _, f := range draw(r.settings) {
+	kinds := queueKinds
+	if r.log != nil {
+		kinds = logKinds
+	}
+	for _, f := range draw(r.settings, kinds) {
 		time.Sleep(f.after)
-		victim := &service
-		if f.onBroker() {
+		victim := &members[f.target%r.members]
+		switch {
+		case f.onBroker():
 			victim = &cluster
-		} else if f.kind != outage {
-			victim = &members[f.target]
+		case f.kind == outage:
+			victim = &service
+		case f.kind == firstStart || f.kind == newPartitions:
+			victim = &partitions
 		}
 		victim.Lock()
 		if ctx.Err() != nil {
@@ -32,7 +39,7 @@ func (r *run) inflictAll(ctx context.Context) {
 		log.Printf("fault %d: %v", r.inflicted, f)
 		running.Go(func() {
 			defer victim.Unlock()
-			err := r.inflict(f)
+			err := r.inflict(ctx, f)
 			if err == nil && f.onBroker() {
 				err = r.await(ctx, "waiting for the cluster", r.cluster.Whole)
 			}
@@ -43,7 +50,7 @@ func (r *run) inflictAll(ctx context.Context) {
 	}
 }
 
-func (r *run) inflict(f fault) error {
+func (r *run) inflict(ctx context.Context, f fault) error {
 	switch f.kind {
 	case killMember:
 		r.consumers[f.target].kill()
@@ -61,6 +68,13 @@ func (r *run) inflict(f fault) error {
 		return r.restartBroker(f)
 	case stallBroker:
 		return r.brokers[f.target].stall(f.hold)
+	case firstStart:
+		return r.extend(ctx, r.hold, r.log.AddGroup)
+	case newPartitions:
+		return r.extend(ctx, r.hold, r.log.AddPartitions)
+	case idlePartitions:
+		defer r.traffic.wake(r.traffic.rest(), r.hold)
+		return r.deploy(f)
 	default:
 		r.service.down.Store(true)
 		time.Sleep(f.hold)

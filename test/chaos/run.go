@@ -25,7 +25,9 @@ type run struct {
 	settings
 	dir     string
 	cluster Cluster
+	log     Log // the cluster, if it is one
 	ledger  *ledger
+	traffic traffic
 
 	fail                func(error) // ends the run
 	service             *service
@@ -70,6 +72,11 @@ func (r *run) startAll(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if r.log != nil {
+		if err := r.extend(ctx, 0, r.log.AddGroup); err != nil {
+			return err
+		}
 	}
 	for member := range r.consumers {
 		if err := r.startMember(member); err != nil {
@@ -116,7 +123,7 @@ func (r *run) publishUnderFaults(ctx context.Context) error {
 	defer pace.Stop()
 	for n := 0; ; n++ {
 		err := r.await(ctx, "publishing", func(ctx context.Context) error {
-			return r.cluster.Publish(ctx, strconv.Itoa(n%keys), []byte(strconv.Itoa(n)))
+			return r.cluster.Publish(ctx, r.traffic.partitionFor(n), strconv.Itoa(n%keys), []byte(strconv.Itoa(n)))
 		})
 		if err != nil {
 			r.fail(err)

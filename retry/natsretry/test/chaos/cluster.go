@@ -79,7 +79,7 @@ func (c *cluster) Whole(ctx context.Context) error {
 	return nil
 }
 
-func (c *cluster) Publish(ctx context.Context, key string, payload []byte) error {
+func (c *cluster) Publish(ctx context.Context, _ int, key string, payload []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_, err := c.js.Publish(ctx, "in."+key, payload, jetstream.WithMsgID(string(payload)))

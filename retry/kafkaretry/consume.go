@@ -28,6 +28,9 @@ import (
 // waits are cancelled at once, and give no Result. Stop drains. On any end, Consume
 // commits what is finished and leaves the group before Done.
 //
+// With ConsumeRegex, it passes over parked records, and over the dead letters of topics
+// that the pattern matches too. It logs an error if the broker has removed unread records.
+//
 // Consume does the committing, so it refuses DisableAutoCommit, GreedyAutoCommit,
 // TransactionalID, OnPartitionsRevoked and OnPartitionsLost; if AutoCommitMarks is set
 // too, it cannot see the last two, and overrides them. It also overrides WithContext, and

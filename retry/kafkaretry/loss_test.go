@@ -2,10 +2,6 @@ package kafkaretry_test
 
 import (
 	"context"
-	"log/slog"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,40 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/test/brokertest"
 )
-
-// lossLog keeps the lines in which a policy logs a loss as an error.
-type lossLog struct {
-	mu    sync.Mutex
-	lines []string
-}
-
-func (l *lossLog) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if strings.Contains(string(line), `level=ERROR msg="messages are lost"`) {
-		l.lines = append(l.lines, string(line))
-	}
-	return len(line), nil
-}
-
-func (l *lossLog) of(p retry.Policy) retry.Policy {
-	return p.WithLogger(slog.New(slog.NewTextHandler(l, nil)))
-}
-
-func (l *lossLog) all() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Clone(l.lines)
-}
-
-func (l *lossLog) hasOnly(t *testing.T, loss string) {
-	t.Helper()
-	require.Len(t, l.all(), 1)
-	assert.Contains(t, l.all()[0], loss)
-}
 
 func TestRecordsRemovedBeforeTheStartAreReported(t *testing.T) {
 	t.Parallel()
@@ -68,10 +32,10 @@ func TestRecordsRemovedBeforeTheStartAreReported(t *testing.T) {
 			c.produce(0, test.records)
 			c.setCommit(10, -1)
 			require.NoError(t, c.fake.DeleteRecords(c.in, 0, 60))
-			var log lossLog
+			var log logBook
 			c.join(log.of(quickly), options{}, succeed, test.extra)
 			c.awaitNoLag()
-			log.hasOnly(t, "offsets 10 to 59 of "+c.in+"/0")
+			log.hasOnlyLoss(t, "offsets 10 to 59 of "+c.in+"/0")
 		})
 	}
 }
@@ -81,20 +45,22 @@ func TestRecordsRemovedBehindAFullPartitionAreReported(t *testing.T) {
 	for name, records := range map[string]int{"some": 60, "all": 50} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := newFake(t, 1)
+			c := newFake(t, 2)
 			c.produce(0, 10)
-			var log lossLog
+			var log logBook
 			var mended atomic.Bool
 			watch, paused := c.watchPauses()
 			c.join(log.of(quickly), options{MaxPending: 1}, new(journal).except(func(*kgo.Record) bool { return !mended.Load() }), watch)
 			brokertest.Await(t, "the pause", func() bool { return len(paused()) == 1 })
+			fetches := c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Observe: true, Count: -1})
+			brokertest.Await(t, "fetches of the other partition alone", func() bool { return fetches.Hits() >= 4 })
 			c.produce(0, records)
 			require.NoError(t, c.fake.DeleteRecords(c.in, 0, 60))
 			mended.Store(true)
-			brokertest.Await(t, "the report", func() bool { return len(log.all()) > 0 })
+			brokertest.Await(t, "the report", func() bool { return len(log.losses()) > 0 })
 			c.produce(0, 1)
 			c.awaitNoLag()
-			log.hasOnly(t, "offsets 10 to 59 of "+c.in+"/0")
+			log.hasOnlyLoss(t, "offsets 10 to 59 of "+c.in+"/0")
 		})
 	}
 }
@@ -103,10 +69,10 @@ func TestParkedRecordsThatWereRemovedAreReported(t *testing.T) {
 	t.Parallel()
 	c := withParked(t, append(fixture(t, "parked-format-1.json"), fixture(t, "parked-format-1.json")...))
 	require.NoError(t, c.fake.DeleteRecords("parked.billing.1h", 0, 1))
-	var log lossLog
+	var log logBook
 	_, err := c.consume(log.of(every(time.Hour, 5)), c.parking(), succeed).First(t.Context())
 	require.NoError(t, err)
-	log.hasOnly(t, "offsets 0 to 0 of parked.billing.1h/0")
+	log.hasOnlyLoss(t, "offsets 0 to 0 of parked.billing.1h/0")
 }
 
 func TestLogThatHasLostItsEndIsReported(t *testing.T) {
@@ -115,21 +81,21 @@ func TestLogThatHasLostItsEndIsReported(t *testing.T) {
 		c := newFake(t, 1)
 		c.produce(0, 10)
 		c.setCommit(1000, -1)
-		var log lossLog
+		var log logBook
 		c.join(log.of(quickly), options{}, succeed)
 		c.awaitNoLag()
-		log.hasOnly(t, c.in+"/0 has gone back from offset 1000 to 10")
+		log.hasOnlyLoss(t, c.in+"/0 has gone back from offset 1000 to 10")
 	})
 	t.Run("while it is read", func(t *testing.T) {
 		c := newFake(t, 1)
 		c.produce(0, 10)
-		var log lossLog
+		var log logBook
 		var j journal
 		c.join(log.of(quickly), options{}, j.handle)
 		c.awaitNoLag()
 		c.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange})
 		brokertest.Await(t, "the second reading", func() bool { return len(j.All()) == 20 })
-		log.hasOnly(t, c.in+"/0 has gone back from offset 10 to 0")
+		log.hasOnlyLoss(t, c.in+"/0 has gone back from offset 10 to 0")
 	})
 }
 
@@ -145,7 +111,7 @@ func TestGapsThatAreNoLossAreNotReported(t *testing.T) {
 	}
 	write("old", "old", "a")
 	require.NoError(t, c.fake.DeleteRecords(c.in, 0, 2)) // A new group has missed nothing.
-	var log lossLog
+	var log logBook
 	leave := c.join(log.of(quickly), options{}, succeed)
 	c.awaitNoLag()
 	leave()
@@ -159,5 +125,5 @@ func TestGapsThatAreNoLossAreNotReported(t *testing.T) {
 	})
 	c.awaitNoLag()
 	assert.Equal(t, []int{5, 6}, j.All())
-	assert.Empty(t, log.all())
+	assert.Empty(t, log.losses())
 }

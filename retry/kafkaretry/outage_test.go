@@ -1,14 +1,12 @@
 package kafkaretry_test
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -83,49 +81,27 @@ func TestOutageSetsAsideEveryPoisonRecordAndNoOther(t *testing.T) {
 	}
 }
 
-// logBook is a slog.Handler that keeps the levels of its lines.
-type logBook struct {
-	slog.Handler
-	mu     sync.Mutex
-	levels []slog.Level
-}
-
-func (*logBook) Enabled(context.Context, slog.Level) bool { return true }
-
-func (b *logBook) Handle(_ context.Context, r slog.Record) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.levels = append(b.levels, r.Level)
-	return nil
-}
-
-func (b *logBook) all() []slog.Level {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clone(b.levels)
-}
-
 // reportsTrouble checks that a member says once that it has trouble, and once that it is over.
 func (c *cluster) reportsTrouble(want string, begin, end func()) {
 	var j journal
-	opts, book := options{Monitor: new(retry.Monitor)}, &logBook{Handler: slog.DiscardHandler}
-	c.join(quickly.WithLogger(slog.New(book)), opts, j.handle)
+	opts, book := options{Monitor: new(retry.Monitor)}, new(logBook)
+	c.join(book.of(quickly), opts, j.handle)
 	c.produce(0, 10)
 	c.awaitAll(&j)
 	brokertest.Await(c.t, "a quiet start", func() bool { return opts.Monitor.Snapshot().SourceErr == nil })
-	earlier := len(book.all())
+	earlier := len(book.levels())
 
 	begin()
 	brokertest.Await(c.t, "the report", func() bool { return opts.Monitor.Snapshot().SourceErr != nil })
 	time.Sleep(3 * time.Second)
 	assert.ErrorContains(c.t, opts.Monitor.Snapshot().SourceErr, want)
-	assert.Len(c.t, book.all(), earlier+1)
+	assert.Len(c.t, book.levels(), earlier+1)
 
 	end()
 	c.produce(0, 10)
 	c.awaitAll(&j)
-	brokertest.Await(c.t, "the all-clear", func() bool { return opts.Monitor.Snapshot().SourceErr == nil && len(book.all()) > earlier+1 })
-	assert.Equal(c.t, []slog.Level{slog.LevelError, slog.LevelInfo}, book.all()[earlier:earlier+2])
+	brokertest.Await(c.t, "the all-clear", func() bool { return opts.Monitor.Snapshot().SourceErr == nil && len(book.levels()) > earlier+1 })
+	assert.Equal(c.t, []slog.Level{slog.LevelError, slog.LevelInfo}, book.levels()[earlier:earlier+2])
 }
 
 func TestBrokerThatIsAwayIsReportedAndRiddenOut(t *testing.T) {

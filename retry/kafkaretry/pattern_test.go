@@ -42,6 +42,18 @@ func TestPatternPassesOverParkedRecordsAndDeadLetters(t *testing.T) {
 	}
 }
 
+func TestPatternPassesOverRecordsThatAreHandedOver(t *testing.T) {
+	t.Parallel()
+	c := newFake(t, 1).beside("parked.billing.due.orders")
+	r := fixture(t, "parked-format-1.json")[0]
+	r.Topic = c.in
+	c.send(r)
+	var j journal
+	c.join(quickly, options{}, j.handle, byPattern...)
+	c.awaitCommit(0, 1)
+	assert.Empty(t, j.All())
+}
+
 func TestPatternReadsWhatIsNoCopyOfItsOwnRecords(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)

@@ -2,10 +2,12 @@ package kafkaretry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/retry/consumer"
@@ -61,10 +63,16 @@ func (t *parkingTopics) create(ctx context.Context, topic string, plan func() (b
 	if err != nil {
 		return err
 	}
-	return createTopic(ctx, t.client, topic, b, settings{
+	err = createTopic(ctx, t.client, topic, b, settings{
 		"cleanup.policy": "delete", "message.timestamp.type": "CreateTime",
 		"retention.bytes": "-1", "retention.ms": strconv.FormatInt(retention.Milliseconds(), 10),
 	})
+	if errors.Is(err, kerr.InvalidReplicationFactor) {
+		if here, _ := lookUpTopics(ctx, t.client, b.model.name); here[b.model.name].replicas >= b.model.replicas {
+			return away{err} // This cluster has that many brokers, so one is down.
+		}
+	}
+	return err
 }
 
 func (s settings) refuseLosses(stay time.Duration) error {

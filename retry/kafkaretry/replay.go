@@ -3,6 +3,7 @@ package kafkaretry
 import (
 	"context"
 	"fmt"
+	"math"
 	"strconv"
 	"sync"
 	"time"
@@ -86,7 +87,7 @@ func newPlacer(like *kgo.Client) (*kgo.Client, error) {
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchCompression(option[[]kgo.CompressionCodec](like, kgo.ProducerBatchCompression)...),
 		kgo.RecordDeliveryTimeout(option[time.Duration](like, kgo.RecordDeliveryTimeout)),
-		kgo.RecordRetries(int(option[int64](like, kgo.RecordRetries))),
+		kgo.RecordRetries(int(min(option[int64](like, kgo.RecordRetries), math.MaxInt))),
 		kgo.UnknownTopicRetries(int(option[int64](like, kgo.UnknownTopicRetries))),
 	)
 	if option[bool](like, kgo.DisableIdempotentWrite) {

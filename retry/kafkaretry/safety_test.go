@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -63,4 +64,21 @@ func TestTiersAreAsSafeAsTheirSource(t *testing.T) {
 			assert.Equal(t, new("3"), tier.Configs["min.insync.replicas"])
 		})
 	}
+}
+
+func TestTiersWaitForTheBrokersThatTheirSourceHas(t *testing.T) {
+	slow(t)
+	c := newFake(t, 1)
+	c.produce(0, 1)
+	fault, _ := refusal{kmsg.CreateTopics, kerr.InvalidReplicationFactor}.start(c, -1)
+	c.join(quickly, c.parking(), succeed)
+	brokertest.Await(t, "20 tries", func() bool { return fault.Hits() >= 20 }) // That takes longer than a doubtful error may last.
+	fault.Remove()
+	c.awaitCommit(0, 1)
+}
+
+func TestParkingClusterWithTooFewBrokersEndsTheStream(t *testing.T) {
+	slow(t)
+	c, small := newFake(t, 1, kfake.NumBrokers(3)), newFake(t, 1)
+	assert.ErrorIs(t, endOf(t, c.consume(quickly, small.parking(), succeed)), kerr.InvalidReplicationFactor)
 }

@@ -76,7 +76,7 @@ func describeTopic(ctx context.Context, client *kgo.Client, topic string) (setti
 
 // blueprint is how a topic is to be made.
 type blueprint struct {
-	replicas int
+	model    topicFacts // for its replicas
 	settings settings
 }
 
@@ -101,12 +101,12 @@ func blueprintOf(ctx context.Context, client *kgo.Client, wanted *interest, keys
 		return blueprint{}, err
 	}
 	maps.DeleteFunc(s, func(key, _ string) bool { return !slices.Contains(keys, key) })
-	return blueprint{model.replicas, s}, nil
+	return blueprint{model, s}, nil
 }
 
 // createTopic makes a topic of one partition, with the blueprint's settings and more.
 func createTopic(ctx context.Context, client *kgo.Client, name string, b blueprint, more settings) error {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: int16(b.replicas)}
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: int16(b.model.replicas)}
 	for _, s := range []settings{b.settings, more} {
 		for name, value := range s {
 			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})

@@ -5,7 +5,6 @@ package kafkaretry
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -28,6 +27,9 @@ import (
 // full partition is paused alone. When a partition is revoked, its attempts and
 // waits are cancelled at once, and give no Result. Stop drains. On any end, Consume
 // commits what is finished and leaves the group before Done.
+//
+// With ConsumeRegex, it passes over parked records, and over the dead letters of topics
+// that the pattern matches too. It logs an error if the broker has removed unread records.
 //
 // Consume does the committing, so it refuses DisableAutoCommit, GreedyAutoCommit,
 // TransactionalID, OnPartitionsRevoked and OnPartitionsLost; if AutoCommitMarks is set
@@ -52,39 +54,27 @@ func ConsumeBatch(client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.
 }
 
 // adapt returns the core's source, and options whose DeadLetter and Parking know the
-// group. Only a client can tell its name.
+// consumer's interest. Only a client can tell that from the options.
 func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Source[*kgo.Record], retry.EachOptions[*kgo.Record]) {
 	client = slices.Clone(client)
-	group := new(groupName)
+	reader := new(knownInterest)
 	if store := opts.DeadLetter; store != nil {
-		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error { return store(group.in(ctx), r, failure) }
+		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error {
+			return store(reader.in(ctx), r, failure)
+		}
 	}
 	lot, _ := opts.Parking.(*parkingLot)
 	if lot != nil {
-		opts.Parking = groupsParking{lot, group}
+		opts.Parking = groupsParking{lot, reader}
 	}
 	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
-		s := &subscription{options: client, group: group, lot: lot}
+		s := &subscription{options: client, reader: reader, lot: lot}
 		log := consumer.Log[*kgo.Record]{Run: s.run, Close: s.close, Position: position, Name: name, Size: size, Key: key, Clone: clone, Save: save}
 		if lot != nil {
 			log.Due, log.Check = parkedAt, damage
 		}
 		return log, nil
 	}), opts
-}
-
-// groupName passes the group's name to a dead letter or to parking, in a context.
-type groupName struct{ atomic.Pointer[string] }
-
-type groupKey struct{}
-
-func (g *groupName) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, groupKey{}, *g.Load())
-}
-
-func groupFrom(ctx context.Context) string {
-	group, _ := ctx.Value(groupKey{}).(string)
-	return group
 }
 
 // must panics at a mistake in the program.

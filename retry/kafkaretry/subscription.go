@@ -14,7 +14,7 @@ import (
 // the group that reads what the first has parked.
 type subscription struct {
 	options []kgo.Opt
-	group   *groupName
+	reader  *knownInterest
 	lot     *parkingLot // nil without ParkIn
 	members []*member
 }
@@ -31,6 +31,7 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 		s.members = append(s.members, m)
 		tasks.Go(func() { m.watch(ctx) })
 		tasks.Go(func() { m.keepCommitting(ctx) })
+		tasks.Go(func() { m.keepRenewing(ctx) })
 		return nil
 	}
 
@@ -38,10 +39,10 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 	if err := start(fresh, s.options); err != nil {
 		return err
 	}
-	s.group.Store(&fresh.group)
+	s.reader.Store(&fresh.interest)
 	if s.lot != nil {
-		topics := newParkingTopics(s.lot.client, s.lot.prefix, fresh.group)
-		if err := topics.prepare(ctx); err != nil {
+		topics := newParkingTopics(s.lot.client, s.lot.prefix, &fresh.interest)
+		if err := topics.prepare(ctx, fresh.client); err != nil {
 			return err
 		}
 		parked := newMember(core, fail)
@@ -51,6 +52,8 @@ func (s *subscription) run(ctx context.Context, core *consumer.Member[*kgo.Recor
 		}
 		defer s.lot.open(topics)()
 		tasks.Go(func() { parked.poll(ctx) })
+		tasks.Go(func() { parked.watchArrivals(ctx) })
+		tasks.Go(func() { parked.readDueTopics(ctx, fresh.client) })
 	}
 	fresh.poll(ctx)
 	return context.Cause(ctx)

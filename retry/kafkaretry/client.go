@@ -23,7 +23,7 @@ func (m *member) connect(ctx context.Context, options []kgo.Opt) error {
 		kgo.AutoCommitInterval(time.Second),
 		kgo.FetchMaxWait(250 * time.Millisecond),
 		kgo.FetchMaxBytes(unchosenFetchBytes),
-		kgo.OnOffsetsFetched(requireEveryOffset),
+		kgo.OnOffsetsFetched(m.readCommits),
 		kgo.AdjustFetchOffsetsFn(m.start),
 	}
 	// The client outlives the subscription's context, for the last commit.
@@ -42,7 +42,7 @@ func (m *member) connect(ctx context.Context, options []kgo.Opt) error {
 		kill()
 		return fmt.Errorf("kafkaretry: the options must name a ConsumerGroup and leave committing to Consume: %w", err)
 	}
-	m.client, m.kill, m.group = client, kill, option[string](client, kgo.ConsumerGroup)
+	m.client, m.kill, m.interest = client, kill, interestOf(client)
 	m.fetchSize.begin(client)
 	close(m.connected)
 	switch {

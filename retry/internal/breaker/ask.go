@@ -159,9 +159,7 @@ func (p *permit) askWithoutEvidence(now time.Duration) guard.Admission {
 	case !p.place.Linked() && !b.evidence.against(h):
 		b.waiters.unproven.Push(&p.place)
 	}
-	a := p.heldForProof(min(patience, cooling), now)
-	p.hold.Known = h.known
-	return a
+	return p.heldForProof(min(patience, cooling), now)
 }
 
 func (p *permit) askWithoutCheck(now time.Duration) guard.Admission {
@@ -186,7 +184,9 @@ func (p *permit) askWithoutCheck(now time.Duration) guard.Admission {
 }
 
 func (p *permit) heldForProof(atMost, now time.Duration) guard.Admission {
-	return p.held(atMost, now-(p.breaker.stopwatch.read(now)-p.waitingSince))
+	a := p.held(atMost, now-(p.breaker.stopwatch.read(now)-p.waitingSince))
+	p.hold.For, p.hold.Known = guard.Proof, p.history.known
+	return a
 }
 
 // patienceLeft returns how long to wait before asking again, or 0 if the work is to give up.

@@ -25,6 +25,7 @@ type wait struct {
 	// own says that the guard is from PolicyFor. What it holds up is then one lane, and not
 	// all of the source.
 	own        bool
+	urgent     bool          // that guard is an open breaker, or the item waits for evidence and holds up its key
 	laneDue    time.Duration // when that guard will have held the lane for ParkAfter
 	parkableAt time.Duration // before a stop, the item is not parked sooner; it may be never
 }
@@ -45,7 +46,7 @@ func (w wait) leavesAt(o outlook) time.Duration {
 		return w.leavesAfterStop(o)
 	case (w.own || w.awaits == itsBackoff) && w.sure >= o.parkAfter:
 		return max(o.now, w.parkableAt)
-	case w.own && (w.awaits == aService || o.atLimit):
+	case w.own && (w.urgent || o.atLimit):
 		return max(w.laneDue, w.parkableAt)
 	}
 	return never

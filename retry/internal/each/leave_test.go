@@ -25,8 +25,9 @@ func TestWhenAnItemLeaves(t *testing.T) {
 		"one that may not be parked":   {wait{awaits: itsBackoff, sure: 30, ends: now + 30, parkableAt: never}, never, never, now, never},
 		"a shared breaker":             {wait{awaits: aService}, never, never, now, now},
 		"a shared limiter":             {wait{awaits: aTurn, sure: 99}, never, never, grace, never},
-		"its own breaker":              {wait{awaits: aService, own: true}, laneDue, laneDue, now, now},
-		"that, after parking failed":   {wait{awaits: aService, own: true, parkableAt: 125}, 125, 125, now, now},
+		"its own breaker":              {wait{awaits: aService, own: true, urgent: true}, laneDue, laneDue, now, now},
+		"evidence, from a closed one":  {wait{awaits: aService, own: true}, never, laneDue, now, now},
+		"that, after parking failed":   {wait{awaits: aService, own: true, urgent: true, parkableAt: 125}, 125, 125, now, now},
 		"its own limiter or budget":    {wait{awaits: aTurn, own: true, sure: 29}, never, laneDue, grace, never},
 		"its own limiter, for a while": {wait{awaits: aTurn, own: true, sure: 30}, now, now, grace, never},
 	} {

@@ -39,8 +39,9 @@ func (it *item[T, R]) Hold(h guard.Hold) {
 	} else {
 		it.become(Held)
 	}
-	if h.For == guard.Service {
+	if h.For <= guard.Proof {
 		w.awaits, w.laneDue = aService, h.Since+d.opts.ParkAfter
+		w.urgent = h.For == guard.Service || it.Situation().HoldsUpKey
 	} else if w.own {
 		w.laneDue = now + d.opts.ParkAfter - it.lane.beginHold(h, now)
 	}
@@ -87,7 +88,7 @@ func (it *item[T, R]) review() {
 	case next != never:
 		it.setTimer(next - now)
 	}
-	if p.own && p.awaits == aTurn && d.supply != guard.AtLimit && !p.unlessAtLimit.Linked() {
+	if p.own && !p.urgent && d.supply != guard.AtLimit && !p.unlessAtLimit.Linked() {
 		d.paused.unlessAtLimit.Push(&p.unlessAtLimit)
 	}
 }

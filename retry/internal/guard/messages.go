@@ -70,8 +70,8 @@ type Hold struct {
 	AtMost  time.Duration // until the work should ask again
 	AtLeast time.Duration // how long it is sure to last
 	Spacing time.Duration // the least time between the ends of two such holds
-	Since   time.Duration // for Service: when the trouble began
-	Known   bool          // for Service: the breaker is closed, but the item's error is known to mean an outage
+	Since   time.Duration // for Service and Proof: when the trouble began
+	Known   bool          // for Proof: the item's error is known to mean an outage
 }
 
 // Awaited is what held work waits for.
@@ -79,7 +79,8 @@ type Awaited uint8
 
 // What work can wait for.
 const (
-	Service Awaited = iota // one that may be down: for a breaker to close, or for evidence
+	Service Awaited = iota // for an open breaker to close
+	Proof                  // that the service works, which an item needs before it gives up
 	Token
 	Turn
 	Room // in a breaker's slow start

@@ -148,6 +148,6 @@ func (s *source[T, R]) Abort(err error) {
 	s.results.End(err)
 }
 
-func (s *source[T, R]) Finished(T) {}
+func (s *source[T, R]) Finished(T, each.State) {}
 
 func (s *source[T, R]) Settled() {}

@@ -81,10 +81,10 @@ func (q *queue[M]) acknowledge(d *delivery[M], then func()) {
 		switch {
 		case err == nil:
 		case !errors.Is(err, retry.ErrExhausted) && !errors.Is(err, context.DeadlineExceeded):
-			s.end(fmt.Errorf("acknowledging %s: %w", s.name(d), err))
+			s.end(fmt.Errorf("acknowledging %s: %w", d.Name(), err))
 			return
 		case d.lease.repeats >= maxRepeats:
-			s.end(fmt.Errorf("%s is finished, and %w: %w", s.name(d), errAcksMissed, err))
+			s.end(fmt.Errorf("%s is finished, and %w: %w", d.Name(), errAcksMissed, err))
 			return
 		}
 		then()

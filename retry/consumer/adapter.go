@@ -7,20 +7,24 @@ import (
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/retry/internal/intake"
 )
 
-// Source is a broker that [Consume] can read. It holds no connection: each
+// Source is a broker that [Consume], or a flow, can read. It holds no connection: each
 // subscription opens its own.
 type Source[M any] struct {
 	queue func(context.Context) (Queue[M], error)
 	log   func(context.Context) (Log[M], error)
+	opener
 }
+
+type opener = intake.Opener
 
 // FromQueue returns a Source that calls open once for each subscription. An error
 // from open ends the stream. Its context lasts only for the call, and ends at a stop.
 func FromQueue[M any](open func(context.Context) (Queue[M], error)) Source[M] {
 	check.NotNil("consumer.FromQueue", "open", open != nil)
-	return Source[M]{queue: open}
+	return Source[M]{queue: open}.forFlows()
 }
 
 // FromLog is [FromQueue] for a broker with partitions.
@@ -37,7 +41,7 @@ func FromLog[M any](open func(context.Context) (Log[M], error)) Source[M] {
 			}
 		}
 		return adapter, err
-	}}
+	}}.forFlows()
 }
 
 // Queue is one subscription's link to a broker that lends each message for a time,
@@ -136,7 +140,7 @@ type Log[M any] struct {
 	// Size returns the payload's length. It is the default for EachOptions.Size.
 	Size func(M) int
 	// Key, if set, returns the message's own key, or "" if it has none and so no
-	// order. It is the default for EachOptions.Key in [ConsumeBatch]. In [Consume],
+	// order. It is the default for EachOptions.Key in [ConsumeBatch] and flows. In [Consume],
 	// the default is the partition.
 	Key func(M) string
 

@@ -2,16 +2,14 @@ package consumer
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/moves"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/internal/each"
+	"github.com/rebound-go/rebound/retry/internal/intake"
 )
 
 // Consume is [retry.Each] over a broker. A message is finished, and so may be
@@ -24,13 +22,16 @@ import (
 // MaxBytes evenly. When a partition is revoked, its attempts and waits are
 // cancelled, and give no Result.
 //
+// A message is acknowledged before its Result goes on, so what is chained after Consume can be
+// lost in a crash. For several stages before the acknowledgement, use package flow.
+//
 // Stop drains. However the stream ends, the handlers return first, then what is
 // finished is acknowledged and the rest is left to be delivered again.
 func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, M) (R, error)) observable.Observable[retry.Result[M, R]] {
 	check.NotNil("consumer.Consume", "handle", handle != nil)
-	return consume(newConfig("consumer.Consume", src, p, opts), func(t *traits[M]) each.Handler[*delivery[M], R] {
-		return each.Handler[*delivery[M], R]{One: func(ctx context.Context, d *delivery[M]) (R, error) { return handle(ctx, d.lend(t)) }}
-	})
+	c := newConfig("consumer.Consume", src, p, opts)
+	c.byPartition = true
+	return consume(c, each.Handler[*delivery[M], R]{One: func(ctx context.Context, d *delivery[M]) (R, error) { return handle(ctx, d.Lend()) }})
 }
 
 // ConsumeBatch is [retry.EachBatch] over a broker, with the promise of [Consume]. Each
@@ -41,51 +42,30 @@ func Consume[M, R any](src Source[M], p retry.Policy, opts retry.EachOptions[M],
 // at a limit. If a partition is revoked while a batch has one of its messages, the call
 // is cancelled, and the other messages run again without using up a retry.
 func ConsumeBatch[M any](src Source[M], p retry.Policy, opts retry.EachOptions[M], size int, maxWait time.Duration, handle func(context.Context, []M) error) observable.Observable[retry.Result[M, struct{}]] {
-	checked := each.Batches("consumer.ConsumeBatch", size, maxWait, handle)
-	c := newConfig("consumer.ConsumeBatch", src, p, opts)
-	c.batch = checked.Size
-	return consume(c, func(t *traits[M]) each.Handler[*delivery[M], struct{}] {
-		return each.Batches("consumer.ConsumeBatch", size, maxWait, func(ctx context.Context, batch []*delivery[M]) error {
-			messages := make([]M, len(batch))
-			for i, d := range batch {
-				messages[i] = d.lend(t)
-			}
-			lent := slices.Clone(messages)
-			err := handle(ctx, lent)
-			if _, names := errors.AsType[retry.BatchError](err); names {
-				mirror(batch, moves.Origins(messages, lent))
-			}
-			return err
-		})
-	})
-}
-
-// mirror moves the deliveries as the handler has moved their messages, so that an index
-// in its BatchError means the same in both.
-func mirror[M any](batch []*delivery[M], origins []int) {
-	before := slices.Clone(batch)
-	clear(batch)
-	for i, origin := range origins {
-		if origin != moves.Unknown {
-			batch[i] = before[origin]
-		}
-	}
+	check.NotNil("consumer.ConsumeBatch", "handle", handle != nil)
+	handler := each.Batches("consumer.ConsumeBatch", size, maxWait, intake.Unwrapping((*delivery[M]).Lend, handle))
+	return consume(newConfig("consumer.ConsumeBatch", src, p, opts), handler)
 }
 
 // consume runs a session for each subscription, with one dispatcher as its stage.
-func consume[M, R any](c config[M], handler func(*traits[M]) each.Handler[*delivery[M], R]) observable.Observable[retry.Result[M, R]] {
+func consume[M, R any](c config[M], handler each.Handler[*delivery[M], R]) observable.Observable[retry.Result[M, R]] {
 	type handled = retry.Result[*delivery[M], R]
 	return observable.Observable[retry.Result[M, R]](engine.New(func(scope *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
 		s := newSession(c, scope, out.End)
 		o := &resultSource[M, R]{session: s}
 		o.results = engine.NewOutbox(s.work, engine.Sink[handled]{End: s.end, Next: func(r handled) {
-			message := r.Input.result(&s.traits)
+			message := r.Input.result()
 			s.link.release(r.Input)
 			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
 		}})
-		dispatcher := each.NewDispatcher(s.work, s.options(), handler(&s.traits), s.watch, o)
+		dispatcher := each.NewDispatcher(s.work, s.options(), handler, s.watch, o)
 		dispatcher.Listen(s.work)
-		s.start(dispatcher, o.results.End)
+		s.start(dispatcher, o.results.End, func(d *delivery[M], terms each.Terms) {
+			if c.opts.Key == nil {
+				terms.Order = d.defaultOrder()
+			}
+			dispatcher.Accept(d, terms)
+		})
 	}))
 }
 
@@ -94,6 +74,10 @@ type resultSource[M, R any] struct {
 	*session[M]
 	results *engine.Outbox[retry.Result[*delivery[M], R]]
 }
+
+func (o *resultSource[M, R]) Finished(d *delivery[M], _ each.State) { d.Finish() }
+
+func (o *resultSource[M, R]) Left(d *delivery[M], _ int) { d.Release() }
 
 // Result follows the acknowledgement, on a queue. That takes a round trip, so it holds no
 // worker, and does not wait for downstream.

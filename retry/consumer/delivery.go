@@ -17,8 +17,9 @@ type traits[M any] struct {
 
 // delivery is a message on its way through a session.
 type delivery[M any] struct {
-	size  int
-	unfit error // why it must not reach the handler
+	session *session[M]
+	size    int
+	unfit   error // why it must not reach the handler
 	// finished says that the message may be acknowledged. It is set as soon as that
 	// is so, because a cancellation discards results.
 	finished atomic.Bool
@@ -39,7 +40,6 @@ type delivery[M any] struct {
 	position  Position
 	arrived   int // the sweep after which it was added
 	wasParked bool
-	ownKey    string // that of no other delivery
 }
 
 type messageState uint8
@@ -51,8 +51,9 @@ const (
 	detached                     // saved is a clone, and message has been let go
 )
 
-// lend returns the message for an attempt, which may change it and keep it.
-func (d *delivery[M]) lend(t *traits[M]) M {
+// Lend returns the message for an attempt, which may change it and keep it.
+func (d *delivery[M]) Lend() M {
+	t := &d.session.traits
 	if t.clone == nil {
 		return d.message
 	}
@@ -102,9 +103,10 @@ func (d *delivery[M]) endRead(saved M, to messageState) (mine bool) {
 	return d.readers == 0
 }
 
-// original returns the message as it first came, for a function that only reads it.
-func (d *delivery[M]) original(t *traits[M]) M {
-	if t.clone == nil {
+// Peek returns the message as it first came, for a function that only reads it.
+func (d *delivery[M]) Peek() M {
+	t := &d.session.traits
+	if t.clone == nil || d.lease != nil {
 		return d.message
 	}
 	d.mu.Lock()
@@ -117,7 +119,8 @@ func (d *delivery[M]) original(t *traits[M]) M {
 }
 
 // copy returns the message as it first came, for the dead letter or parking.
-func (d *delivery[M]) copy(t *traits[M]) M {
+func (d *delivery[M]) copy() M {
+	t := &d.session.traits
 	if t.clone == nil {
 		return d.message
 	}
@@ -130,15 +133,17 @@ func (d *delivery[M]) copy(t *traits[M]) M {
 }
 
 // result returns the message for its Result. No goroutine has the delivery by then.
-func (d *delivery[M]) result(t *traits[M]) M {
-	if d.state <= lent {
+func (d *delivery[M]) result() M {
+	t := &d.session.traits
+	if d.state <= lent || d.lease != nil {
 		return d.message
 	}
 	return t.clone(d.saved)
 }
 
 // detach replaces the message by a clone, which keeps no larger buffer alive.
-func (d *delivery[M]) detach(t *traits[M]) {
+func (d *delivery[M]) detach() {
+	t := &d.session.traits
 	m, _, isFresh := d.beginRead(false)
 	clone := t.clone(m)
 	if isFresh {

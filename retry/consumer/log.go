@@ -39,7 +39,7 @@ func openLog[M any](ctx context.Context, s *session[M]) (link[M], error) {
 		return nil, err
 	}
 	m := &Member[M]{log: adapter, s: s, inspect: s.inspector(adapter.Size, adapter.Check), window: s.limits.MaxPending}
-	if s.opts.Key == nil && s.batch == 0 {
+	if s.opts.Key == nil && s.byPartition {
 		m.window = min(m.window, orderedWindow)
 	}
 	switch {
@@ -121,7 +121,7 @@ func (l *logLink[M]) spare() (d *delivery[M]) {
 		d, l.spares = l.spares[n-1], l.spares[:n-1]
 		return d
 	}
-	d = new(delivery[M])
+	d = &delivery[M]{session: l.s}
 	d.place.Value = d
 	return d
 }
@@ -205,6 +205,8 @@ func (l *logLink[M]) probe() {
 	p.review()
 	l.s.wake()
 }
+
+func (l *logLink[M]) makingRoom() bool { return len(l.released) > 0 }
 
 func (l *logLink[M]) settle() {}
 

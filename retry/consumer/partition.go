@@ -106,6 +106,12 @@ func (p *Partition[M]) Finished() (_ Position, ok bool) {
 	return p.unseen(), p.hasEnd
 }
 
+func (p *Partition[M]) atLimit() bool {
+	p.member.mu.Lock()
+	defer p.member.mu.Unlock()
+	return p.full || p.backlogCount > p.waiting
+}
+
 // unseen returns the position of the first message that the stage has not seen. The
 // caller holds the lock, as it does for the methods below.
 func (p *Partition[M]) unseen() Position {

@@ -28,7 +28,6 @@ type queue[M any] struct {
 	probing   bool // one more may be taken beyond the limits
 	watching  bool // what to receive depends on the stage's next move
 	acks      acks
-	pace      pace
 	suspects  suspects[M]
 
 	stopping atomic.Bool
@@ -108,7 +107,7 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 func (q *queue[M]) start() {
 	s := q.s
 	s.queue, s.traits = q, traits[M]{name: q.Name, clone: q.Clone}
-	q.pace.since, q.suspects.timer = sched.Now(), s.feed.NewTimer(s.feed.pump.Wake)
+	q.suspects.timer = s.feed.NewTimer(s.feed.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
 	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, singly: q.Deliveries != nil}}
 	if q.ReceiveParked != nil {
@@ -125,7 +124,7 @@ func (q *queue[M]) start() {
 
 // deliver takes a message from a Receive, on any goroutine.
 func (q *queue[M]) deliver(from *receiver[M], m M) {
-	d := &delivery[M]{message: m, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
+	d := &delivery[M]{session: q.s, message: m, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
 	d.place.Value = d
 	if q.Clone != nil {
 		d.saved, d.state = m, detached // The broker listens to m, so nobody else gets it.
@@ -185,7 +184,7 @@ func (q *queue[M]) isParkedCopy(id string, m M) bool {
 		return false
 	}
 	var was, is retry.Progress
-	panicked := fault.Contain(func() { was, is = parking.Progress(known.original(&q.s.traits)), parking.Progress(m) })
+	panicked := fault.Contain(func() { was, is = parking.Progress(known.Peek()), parking.Progress(m) })
 	return panicked != nil || was.Attempts != is.Attempts || !was.Due.Equal(is.Due)
 }
 
@@ -253,6 +252,8 @@ func (q *queue[M]) left(d *delivery[M]) {
 		q.acknowledge(d, func() { q.release(d) })
 	}
 }
+
+func (q *queue[M]) makingRoom() bool { return q.acks.underWay > 0 }
 
 func (q *queue[M]) probe() {
 	pending, bytes := q.s.limits.ProbeLimits()

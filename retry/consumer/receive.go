@@ -52,7 +52,7 @@ func (q *queue[M]) regulate() {
 	case full:
 		return
 	default:
-		room.Messages = min(room.Messages, q.appetite(backlog))
+		room.Messages = min(room.Messages, s.stage.Appetite()-backlog)
 		q.watching = room.Messages <= 0
 	}
 	for _, r := range q.receivers {
@@ -94,24 +94,4 @@ func (q *queue[M]) call(r *receiver[M], room Room) {
 		}
 		s.wake()
 	}).EvenIfStopped()
-}
-
-// horizon is how much work, in the time of its handlers, a member takes in advance.
-const horizon = 100 * time.Millisecond
-
-// pace follows how fast the handlers get through their work.
-type pace struct {
-	since time.Duration // when the current period began
-	mark  int64         // the attempts that had started by then
-	last  int64         // attempts for each horizon, in the period before
-}
-
-// appetite returns how many more messages the workers could soon start on.
-func (q *queue[M]) appetite(backlog int) int {
-	p, now := &q.pace, sched.Now()
-	started := q.s.stage.Started()
-	if period := now - p.since; period >= horizon {
-		p.since, p.mark, p.last = now, started, (started-p.mark)*int64(horizon)/int64(period)
-	}
-	return q.s.limits.Workers*max(q.s.batch, 1) + int(max(p.last, started-p.mark)) - q.s.stage.Runnable() - backlog
 }

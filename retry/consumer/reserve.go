@@ -44,7 +44,7 @@ func (q *queue[M]) tryLetter(ctx context.Context, d *delivery[M], failure error)
 			err = fault.Recovered(value)
 		}
 	}()
-	err = q.s.storeLetter(ctx, d, failure)
+	err = d.storeLetter(ctx, failure)
 	returned = true
 	return err
 }
@@ -78,7 +78,7 @@ func (q *queue[M]) rescue(ctx context.Context) error {
 		if err := q.rescueOne(ctx, d); err != nil {
 			var names []string
 			for _, lost := range last[i:] {
-				names = append(names, q.s.name(lost))
+				names = append(names, lost.Name())
 			}
 			err = fmt.Errorf("%d messages have no delivery left, and no dead letter (%s): %w", len(names), strings.Join(names, "; "), err)
 			ReportLoss(ctx, err)
@@ -96,7 +96,7 @@ func (q *queue[M]) rescueOne(ctx context.Context, d *delivery[M]) error {
 	defer cancel()
 	err := q.tryLetter(ctx, d, cmp.Or(d.unfit, errLastDelivery))
 	if err == nil {
-		q.s.Finished(d)
+		d.Finish()
 		_ = q.ack(ctx, d) // It will not come again either way.
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/retry/internal/each"
 	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/intake"
 	"github.com/rebound-go/rebound/retry/internal/monitor"
 )
 
@@ -22,6 +23,8 @@ type link[M any] interface {
 	next() *delivery[M]
 	// release gives up the room of a delivery whose Result is going downstream.
 	release(d *delivery[M])
+	// makingRoom reports whether it has released deliveries whose room is yet to come free.
+	makingRoom() bool
 	// left and probe are as in each.Source.
 	left(d *delivery[M])
 	probe()
@@ -30,18 +33,6 @@ type link[M any] interface {
 	// close runs on a goroutine, once the background has ended. lost says that the end has
 	// cost some messages their last delivery.
 	close(ctx context.Context) (lost, err error)
-}
-
-// stage is what a session gives its messages to. An each.Dispatcher is one, and documents the methods.
-type stage[M any] interface {
-	Scope() *engine.Scope
-	Accept(*delivery[M], each.Terms)
-	SetSupply(guard.Supply)
-	PollStop()
-	Count(each.State) int
-	Runnable() int
-	Started() int64
-	Empty() bool
 }
 
 // session is one subscription to a consumer. It opens the link, feeds its stage from that,
@@ -59,7 +50,8 @@ type session[M any] struct {
 
 	link     link[M]   // nil until the broker is open
 	queue    *queue[M] // the link, if it is one
-	stage    stage[M]
+	stage    intake.Stages
+	accept   func(*delivery[M], each.Terms) // the stage's
 	traits   traits[M]
 	watch    *monitor.Watch
 	troubles troubles
@@ -70,9 +62,10 @@ type session[M any] struct {
 // feed is the scope that takes messages from the link. It stops when nothing more is to be taken.
 type feed struct {
 	*engine.Scope
-	pump   engine.Pump
-	waking bool // a job is queued that will call woken
-	woken  func()
+	pump    engine.Pump
+	waking  bool // a job is queued that will call woken
+	woken   func()
+	atLimit bool // the link was, at the last look
 }
 
 // background has the tasks that go on through a cancellation, until the handlers have
@@ -99,8 +92,8 @@ func newSession[M any](c config[M], scope *engine.Scope, end func(error)) *sessi
 	return s
 }
 
-func (s *session[M]) start(stage stage[M], drained func(error)) {
-	s.stage, s.drained = stage, drained
+func (s *session[M]) start(stage intake.Stages, drained func(error), accept func(*delivery[M], each.Terms)) {
+	s.stage, s.drained, s.accept = stage, drained, accept
 	s.feed.pump.Init(s.feed.Scope, s.feedStage)
 	// What the stage has not seen at a drain stays with the broker.
 	s.feed.OnDrain(func() {
@@ -125,7 +118,7 @@ func (s *session[M]) feedStage() {
 			}
 			terms.Scope = p.scope
 		}
-		s.stage.Accept(d, terms)
+		s.accept(d, terms)
 	}
 }
 
@@ -133,7 +126,7 @@ func (s *session[M]) feedStage() {
 // it is at a limit.
 func (s *session[M]) setSupply(backlog int, atLimit bool) {
 	s.watch.SetBacklog(backlog)
-	if atLimit {
+	if s.feed.atLimit = atLimit; atLimit {
 		s.stage.SetSupply(guard.AtLimit)
 	} else {
 		s.stage.SetSupply(guard.Flowing)

@@ -45,7 +45,7 @@ func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
 func (q *queue[M]) view() suspect.View {
 	stage := q.s.stage
 	v := suspect.View{Now: sched.Now(), Runnable: stage.Runnable() > 0}
-	v.Quiet = !v.Runnable && stage.Count(each.Running) == 0 && q.acks.underWay == 0
+	v.Quiet = !v.Runnable && stage.Running() == 0 && q.acks.underWay == 0
 	if b := q.s.breaker; b != nil && b.IsOpen() {
 		v.Breaker = suspect.Open
 		if q.probing {
@@ -111,14 +111,14 @@ func (d *delivery[M]) candidate() suspect.Candidate {
 	return suspect.Candidate{Standing: d.lease.Standing, Parked: d.lease.from.parked, Unfit: d.unfit != nil, Finished: d.finished.Load()}
 }
 
-// follow has a suspect prove harmless by coming back from the handler. One that has
-// succeeded stays alone until it is acknowledged.
+// follow has a suspect prove harmless by coming back from a handler, and having to wait. One
+// that has succeeded stays alone through the stages that follow, until it is acknowledged.
 func (q *queue[M]) follow(d *delivery[M], to each.State) {
 	switch {
 	case to == each.Running && q.suspects.alone == d:
 		d.lease.tried = true
 		q.suspects.Start()
-	case d.lease.tried && !d.finished.Load():
+	case d.lease.tried && to != each.Ready && to != each.Done:
 		q.clear(d)
 	}
 }

@@ -28,7 +28,7 @@ func (l *logLink[M]) sweep() {
 	pending, runs := l.beginSweep()
 	for _, d := range pending {
 		d.arrived = -1
-		d.detach(&l.s.traits)
+		d.detach()
 	}
 	for _, r := range runs { // Only the queue touches a run's messages.
 		clones := make([]M, len(r.messages))

@@ -12,6 +12,7 @@ import (
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/flow"
 )
 
 // Consume is [retry.Each] over a consumer group. Each subscription builds its own
@@ -21,7 +22,7 @@ import (
 // or parked. A commit stops at the partition's first unfinished record. With no
 // DeadLetter, a record that gives up stays uncommitted and ends the stream with its
 // error. A handler may change its record: later attempts and the dead letter get it as it
-// first came.
+// first came. What is chained after Consume runs after the record is finished; see [Flow].
 //
 // Key defaults to the topic and partition. MaxPending counts per partition, and a
 // full partition is paused alone. When a partition is revoked, its attempts and
@@ -40,7 +41,7 @@ import (
 // take to resume.
 func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], handle func(context.Context, *kgo.Record) (R, error)) observable.Observable[retry.Result[*kgo.Record, R]] {
 	must(handle != nil, "Consume", "handle is nil")
-	src, opts := adapt(client, opts)
+	src := adapt(client, &opts.DeadLetter, &opts.Parking)
 	return consumer.Consume(src, p, opts, handle)
 }
 
@@ -49,23 +50,30 @@ func Consume[R any](client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kg
 // without one have no order.
 func ConsumeBatch(client []kgo.Opt, p retry.Policy, opts retry.EachOptions[*kgo.Record], size int, maxWait time.Duration, handle func(context.Context, []*kgo.Record) error) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
 	must(handle != nil, "ConsumeBatch", "handle is nil")
-	src, opts := adapt(client, opts)
+	src := adapt(client, &opts.DeadLetter, &opts.Parking)
 	return consumer.ConsumeBatch(src, p, opts, size, maxWait, handle)
 }
 
-// adapt returns the core's source, and options whose DeadLetter and Parking know the
-// consumer's interest. Only a client can tell that from the options.
-func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Source[*kgo.Record], retry.EachOptions[*kgo.Record]) {
+// Flow begins a [flow.Flow] over a consumer group, which it reads as [Consume] does. Key defaults
+// to the record's own, and records without one have no order.
+func Flow(client []kgo.Opt, opts flow.Options[*kgo.Record]) flow.Flow[*kgo.Record] {
+	src := adapt(client, &opts.DeadLetter, &opts.Parking)
+	return flow.From(src, opts)
+}
+
+// adapt returns the core's source, and has a DeadLetter and a Parking know the consumer's
+// interest. Only a client can tell that from the options.
+func adapt(client []kgo.Opt, deadLetter *func(context.Context, *kgo.Record, error) error, parking *retry.Parking[*kgo.Record]) consumer.Source[*kgo.Record] {
 	client = slices.Clone(client)
 	reader := new(knownInterest)
-	if store := opts.DeadLetter; store != nil {
-		opts.DeadLetter = func(ctx context.Context, r *kgo.Record, failure error) error {
+	if store := *deadLetter; store != nil {
+		*deadLetter = func(ctx context.Context, r *kgo.Record, failure error) error {
 			return store(reader.in(ctx), r, failure)
 		}
 	}
-	lot, _ := opts.Parking.(*parkingLot)
+	lot, _ := (*parking).(*parkingLot)
 	if lot != nil {
-		opts.Parking = groupsParking{lot, reader}
+		*parking = groupsParking{lot, reader}
 	}
 	return consumer.FromLog(func(context.Context) (consumer.Log[*kgo.Record], error) {
 		s := &subscription{options: client, reader: reader, lot: lot}
@@ -74,7 +82,7 @@ func adapt(client []kgo.Opt, opts retry.EachOptions[*kgo.Record]) (consumer.Sour
 			log.Due, log.Check = parkedAt, damage
 		}
 		return log, nil
-	}), opts
+	})
 }
 
 // must panics at a mistake in the program.

@@ -3,6 +3,7 @@
 package natsretry
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/flow"
 )
 
 // Consume is [retry.Each] over a pull consumer. A message is acknowledged only
@@ -18,6 +20,7 @@ import (
 // follows that. With no DeadLetter, a message that gives up stays unacknowledged
 // and ends the stream with its error. The handler must not acknowledge. Each attempt
 // gets its own copy of the payload and the headers.
+// What is chained after Consume runs after the acknowledgement; see [Flow].
 //
 // Consume fetches only what the workers will soon start on, and keeps all that it
 // holds alive, so waits may be longer than AckWait. Stop drains. On any other end,
@@ -32,9 +35,7 @@ import (
 func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[jetstream.Msg], handle func(context.Context, jetstream.Msg) (R, error)) observable.Observable[retry.Result[jetstream.Msg, R]] {
 	check(c != nil, "Consume", "c is nil")
 	check(handle != nil, "Consume", "handle is nil")
-	return consumer.Consume(source(c, opts), p, opts, func(ctx context.Context, msg jetstream.Msg) (R, error) {
-		return handle(ctx, copyOf(msg))
-	})
+	return consumer.Consume(source(c, opts.DeadLetter != nil, opts.Parking), p, opts, handle)
 }
 
 // ConsumeBatch is [retry.EachBatch] over a pull consumer. Each message is retried,
@@ -42,21 +43,21 @@ func Consume[R any](c jetstream.Consumer, p retry.Policy, opts retry.EachOptions
 func ConsumeBatch(c jetstream.Consumer, p retry.Policy, opts retry.EachOptions[jetstream.Msg], size int, maxWait time.Duration, handle func(context.Context, []jetstream.Msg) error) observable.Observable[retry.Result[jetstream.Msg, struct{}]] {
 	check(c != nil, "ConsumeBatch", "c is nil")
 	check(handle != nil, "ConsumeBatch", "handle is nil")
-	return consumer.ConsumeBatch(source(c, opts), p, opts, size, maxWait, func(ctx context.Context, batch []jetstream.Msg) error {
-		for i, msg := range batch {
-			batch[i] = copyOf(msg)
-		}
-		// The core has to see where the handler has moved each message, to read a BatchError.
-		defer func() {
-			for i, msg := range batch {
-				if m := received(msg); m != nil {
-					batch[i] = m
-				}
-			}
-		}()
-		return handle(ctx, batch)
-	})
+	return consumer.ConsumeBatch(source(c, opts.DeadLetter != nil, opts.Parking), p, opts, size, maxWait, handle)
 }
+
+// Flow begins a [flow.Flow] over a pull consumer, which it reads as [Consume] does. It lowers
+// MaxPending to the consumer's MaxAckPending, since the server lends no more than that.
+func Flow(c jetstream.Consumer, opts flow.Options[jetstream.Msg]) flow.Flow[jetstream.Msg] {
+	check(c != nil, "Flow", "c is nil")
+	if info := c.CachedInfo(); info != nil && info.Config.MaxAckPending > 0 {
+		opts.MaxPending = min(cmp.Or(opts.MaxPending, defaultMaxPending), info.Config.MaxAckPending)
+	}
+	return flow.From(source(c, opts.DeadLetter != nil, opts.Parking), opts)
+}
+
+// defaultMaxPending is that of [retry.EachOptions].
+const defaultMaxPending = 1024
 
 // check panics at a mistake in the program.
 func check(ok bool, function, mistake string) {

@@ -26,11 +26,11 @@ type queue struct {
 	ending atomic.Bool
 }
 
-func source(c jetstream.Consumer, opts retry.EachOptions[jetstream.Msg]) consumer.Source[jetstream.Msg] {
+func source(c jetstream.Consumer, hasDeadLetter bool, parks retry.Parking[jetstream.Msg]) consumer.Source[jetstream.Msg] {
 	return consumer.FromQueue(func(ctx context.Context) (consumer.Queue[jetstream.Msg], error) {
-		q := &queue{fresh: &link{consumer: c, hasDeadLetter: opts.DeadLetter != nil}}
+		q := &queue{fresh: &link{consumer: c, hasDeadLetter: hasDeadLetter}}
 		err := q.fresh.inspect(ctx)
-		if p, ok := opts.Parking.(*parking); ok && err == nil {
+		if p, ok := parks.(*parking); ok && err == nil {
 			err = q.openLot(ctx, p)
 		}
 		if err != nil {
@@ -67,6 +67,7 @@ func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
 		Name:       func(msg jetstream.Msg) string { return received(msg).name() },
 		Size:       func(msg jetstream.Msg) int { return len(msg.Data()) },
 		Check:      func(msg jetstream.Msg) error { return received(msg).damage() },
+		Clone:      copyOf,
 		Receive:    q.puller.receive,
 		Ack:        acknowledge,
 		HandBack:   q.handBack,

@@ -105,7 +105,7 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	for i, it := range b.items {
 		it.extras.batch = nil
 		if whole.Err == nil && named[i] == nil {
-			d.source.Finished(it.input)
+			d.source.Finished(it.input, Running)
 		}
 	}
 	if mistake != nil {

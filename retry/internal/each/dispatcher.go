@@ -1,6 +1,7 @@
 package each
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -38,9 +39,9 @@ type Dispatcher[T, R any] struct {
 }
 
 type workers struct {
-	idle    int
-	started int64 // attempts at items, so far
-	tasks   spares[engine.Task]
+	idle  int
+	tempo Tempo // of the attempts at items
+	tasks spares[engine.Task]
 }
 
 // stop is the graceful stop.
@@ -81,7 +82,7 @@ func (s *spares[T]) put(record *T) {
 
 // NewDispatcher returns a dispatcher whose work runs under s. Listen must follow.
 func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T, R], watch *monitor.Watch, source Source[T, R]) *Dispatcher[T, R] {
-	handler.Size = max(handler.Size, 1)
+	handler.Size, opts.ParkingWatch = max(handler.Size, 1), cmp.Or(opts.ParkingWatch, watch)
 	d := &Dispatcher[T, R]{opts: opts, handler: handler, source: source, watch: watch, work: s.Child().Shielded()}
 	d.workers.idle = opts.Workers
 	d.lanes.init(d)
@@ -100,11 +101,11 @@ func (d *Dispatcher[T, R]) Listen(s *engine.Scope) {
 	})
 	s.OnDrain(func() {
 		if s.Drains(engine.Finite) {
-			d.beginStop()
+			d.BeginStop()
 		}
 	})
 	if d.opts.Stop != nil {
-		engine.Source[struct{}](observable.FromChan(d.opts.Stop)).Signal(s, func(error) { d.beginStop() })
+		engine.Source[struct{}](observable.FromChan(d.opts.Stop)).Signal(s, func(error) { d.BeginStop() })
 	}
 }
 
@@ -125,7 +126,7 @@ func (d *Dispatcher[T, R]) SetSupply(supply guard.Supply) {
 		return
 	}
 	d.supply = supply
-	hurries := was == guard.Flowing && d.handler.Size > 1
+	hurries := was == guard.Flowing && d.handler.Size > 1 && !d.opts.FlushesOnDemand
 	if hurries {
 		d.lanes.stirFilling()
 	}
@@ -134,8 +135,26 @@ func (d *Dispatcher[T, R]) SetSupply(supply guard.Supply) {
 	}
 }
 
-// Count returns how many items are in that state, which must not be final.
-func (d *Dispatcher[T, R]) Count(s State) int { return d.counts[s] }
+// Flush has the batches start that wait to fill, and reports whether there are any.
+func (d *Dispatcher[T, R]) Flush() bool {
+	if d.lanes.filling.Empty() {
+		return false
+	}
+	for l := range d.lanes.filling.All() {
+		l.flushed = true
+	}
+	d.lanes.stirFilling()
+	d.dispatchSoon()
+	return true
+}
+
+// Busy reports whether the handler is running, is about to, or waits only for the limiter that all share.
+func (d *Dispatcher[T, R]) Busy() bool {
+	return d.Running() > 0 || d.dispatchDue || d.lanes.usual.head != nil
+}
+
+// Running counts the items in the handler.
+func (d *Dispatcher[T, R]) Running() int { return d.counts[Running] }
 
 // Empty reports whether every item has reached a final state.
 func (d *Dispatcher[T, R]) Empty() bool { return d.live() == 0 }
@@ -150,8 +169,10 @@ func (d *Dispatcher[T, R]) live() (items int) {
 // Runnable counts the items that wait only for a worker, or for a limiter that all share.
 func (d *Dispatcher[T, R]) Runnable() int { return d.lanes.runnable }
 
-// Started counts the attempts at items so far.
-func (d *Dispatcher[T, R]) Started() int64 { return d.workers.started }
+// Appetite returns how many more items the workers could soon start on.
+func (d *Dispatcher[T, R]) Appetite() int {
+	return d.opts.Workers*d.handler.Size + d.workers.tempo.Soon() - d.Runnable()
+}
 
 // Dropped counts the items that a stop has ended, with no DeadLetter to store them.
 func (d *Dispatcher[T, R]) Dropped() int { return d.stop.dropped }
@@ -222,13 +243,14 @@ func (d *Dispatcher[T, R]) PollStop() {
 	if d.opts.Stop != nil && !d.stop.begun {
 		select {
 		case <-d.opts.Stop:
-			d.beginStop()
+			d.BeginStop()
 		default:
 		}
 	}
 }
 
-func (d *Dispatcher[T, R]) beginStop() {
+// BeginStop begins the graceful stop, unless it has begun.
+func (d *Dispatcher[T, R]) BeginStop() {
 	if d.stop.begun {
 		return
 	}

@@ -29,6 +29,7 @@ type item[T, R any] struct {
 	input      T
 	value      R
 	size       int
+	siblings   uint64 // from its Order
 	state      State
 	queue      queue // of its lane, while it is Ready
 }
@@ -37,6 +38,7 @@ type item[T, R any] struct {
 type extras[T, R any] struct {
 	ctx         context.Context // from Options.Context
 	moved       func(State)
+	unfit       error // with which it gives up once it has its key
 	timer       *engine.Timer
 	pause       pause[T, R]
 	parking     parkingRecord
@@ -86,12 +88,15 @@ func (it *item[T, R]) arrive(d *Dispatcher[T, R], v T, terms Terms) {
 	it.scope.Own(&it.tie, it)
 	switch err = cmp.Or(err, terms.Unfit); {
 	case it.scope.Stopped():
+	case err != nil && terms.Order.Given:
+		it.more().unfit = err
+		it.takeKey(terms.Order)
 	case err != nil:
 		it.series.Fail(err)
 	case progress != series.Progress{}:
-		it.unpark(progress)
+		it.unpark(progress, terms.Order)
 	default:
-		it.takeKey()
+		it.takeKey(terms.Order)
 	}
 }
 
@@ -113,7 +118,7 @@ func (it *item[T, R]) inspect(rules **series.Rules, progress *series.Progress) {
 func (it *item[T, R]) start(task *engine.Task) {
 	it.become(Running)
 	it.task = task
-	it.dispatcher.workers.started++
+	it.dispatcher.workers.tempo.Add()
 	it.lane.noteStart()
 }
 
@@ -139,7 +144,7 @@ func (it *item[T, R]) Done(err error, _ bool) {
 	d.workers.idle++
 	d.workers.tasks.put(it.task)
 	if err == nil {
-		d.source.Finished(it.input)
+		d.source.Finished(it.input, Running)
 	}
 	if it.returned() {
 		it.series.Conclude(err, false)

@@ -16,32 +16,39 @@ type keys[T, R any] struct {
 type key[T, R any] struct {
 	name      string
 	behind    fifo.List[*item[T, R]]
-	taken     bool
-	abandoned bool // a stop has left one of its items unfinished, and so all later ones
+	holders   int    // the items that have it: one, or some siblings
+	siblings  uint64 // theirs
+	abandoned bool   // a stop has left one of its items unfinished, and so all later ones
 }
 
 // takeKey lines the item up for a worker, or behind the others of its key.
-func (it *item[T, R]) takeKey() {
+func (it *item[T, R]) takeKey(order Order) {
 	d := it.dispatcher
-	if d.opts.Key == nil {
+	if !order.Given && d.opts.Key == nil {
 		it.lineUp(freshQueue)
 		return
 	}
-	var name string
-	if err := fault.Contain(func() { name = d.opts.Key(it.input) }); err != nil {
-		it.series.Fail(err)
-		return
+	if !order.Given {
+		if err := fault.Contain(func() { order.Key = d.opts.Key(it.input) }); err != nil {
+			it.series.Fail(err)
+			return
+		}
 	}
-	k := d.keys.named(name)
-	if k.taken || k.abandoned {
+	k := d.keys.named(order.Key)
+	it.siblings = order.Siblings
+	free := k.holders == 0 || k.behind.Empty() && k.admits(it)
+	if !free || k.abandoned {
 		it.become(BehindKey)
 	}
-	if k.taken {
-		k.behind.Push(&it.place)
-	} else {
+	if free {
 		d.keys.give(k, it)
+	} else {
+		k.behind.Push(&it.place)
 	}
 }
+
+// admits reports whether the item may have the key beside those that do.
+func (k *key[T, R]) admits(it *item[T, R]) bool { return it.siblings != 0 && it.siblings == k.siblings }
 
 func (ks *keys[T, R]) named(name string) *key[T, R] {
 	k := ks.byName[name]
@@ -57,10 +64,13 @@ func (ks *keys[T, R]) named(name string) *key[T, R] {
 
 // give hands an item its key, now that those before it have gone.
 func (ks *keys[T, R]) give(k *key[T, R], it *item[T, R]) {
-	it.key, k.taken = k, true
+	it.key, k.siblings = k, it.siblings
+	k.holders++
 	switch {
 	case k.abandoned:
 		ks.followers.Push(&it.place)
+	case it.extras != nil && it.extras.unfit != nil:
+		it.series.Fail(it.extras.unfit)
 	case it.goesWithItsLane():
 		it.parkWithLane()
 	default:
@@ -68,15 +78,17 @@ func (ks *keys[T, R]) give(k *key[T, R], it *item[T, R]) {
 	}
 }
 
-// passOn gives a key, unless it is nil, to the next item behind it, or forgets it.
+// passOn takes a key, unless it is nil, from an item that has gone. The last to have it gives
+// it to the next in line, and to that one's siblings, or else forgets it.
 func (ks *keys[T, R]) passOn(k *key[T, R]) {
-	switch {
-	case k == nil:
-	case !k.behind.Empty():
+	if k == nil {
+		return
+	}
+	k.holders--
+	for !k.behind.Empty() && (k.holders == 0 || k.admits(k.behind.Front())) {
 		ks.give(k, k.behind.Pop())
-	case k.abandoned:
-		k.taken = false
-	default:
+	}
+	if k.holders == 0 && !k.abandoned {
 		delete(ks.byName, k.name)
 	}
 }

@@ -197,7 +197,7 @@ func (l *lane[T, R]) member() *item[T, R] {
 // batchIsDue reports whether a batch should start. If it is to wait, it sets the timer.
 func (l *lane[T, R]) batchIsDue() bool {
 	d := l.lanes.dispatcher
-	if n := l.batchable(); n >= d.handler.Size || n == 0 || d.supply != guard.Flowing || l.flushed {
+	if n := l.batchable(); n >= d.handler.Size || n == 0 || l.flushed || d.supply != guard.Flowing && !d.opts.FlushesOnDemand {
 		return true
 	}
 	left, now := guard.Forever, sched.Now()

@@ -23,6 +23,7 @@ type parkingRecord struct {
 	isBack   bool          // it has come from there
 	backAt   time.Duration // at this time
 	early    bool          // before it was due, and it has yet to take its key
+	order    Order         // in which it takes that
 	withLane bool          // it is to be parked once it has its key
 	failed   bool          // Park has, since its last attempt
 	failedAt time.Duration
@@ -30,16 +31,16 @@ type parkingRecord struct {
 }
 
 // unpark takes up the progress of an item that is back from parking.
-func (it *item[T, R]) unpark(p series.Progress) {
+func (it *item[T, R]) unpark(p series.Progress, order Order) {
 	delay := it.series.Restore(p)
-	it.more().parking = parkingRecord{isBack: true, backAt: sched.Now(), early: delay > 0}
+	it.more().parking = parkingRecord{isBack: true, backAt: sched.Now(), early: delay > 0, order: order}
 	if it.series.HasFailed() {
 		it.dispatcher.watch.Move(&it.entry, monitor.Waiting, false)
 	}
 	if delay > 0 {
 		it.Wait(delay, false)
 	} else {
-		it.takeKey()
+		it.takeKey(order)
 	}
 }
 
@@ -103,7 +104,7 @@ func (it *item[T, R]) markFollowers() {
 // is not if the one before it could not be.
 func (it *item[T, R]) goesWithItsLane() bool {
 	d := it.dispatcher
-	return it.extras != nil && it.extras.parking.withLane && !d.stop.begun && !d.watch.ParkingFails()
+	return it.extras != nil && it.extras.parking.withLane && !d.stop.begun && !d.opts.ParkingWatch.ParkingFails()
 }
 
 func (it *item[T, R]) parkWithLane() {
@@ -148,15 +149,15 @@ func (it *item[T, R]) setParkFailed(failed bool) {
 	switch r := &it.extras.parking; {
 	case r.failed == failed:
 	case failed:
-		it.dispatcher.watch.CountUnparked(+1)
+		it.dispatcher.opts.ParkingWatch.CountUnparked(+1)
 	default:
-		it.dispatcher.watch.CountUnparked(-1)
+		it.dispatcher.opts.ParkingWatch.CountUnparked(-1)
 	}
 	it.extras.parking.failed = failed
 }
 
 func (d *Dispatcher[T, R]) noteParking(err error) {
-	d.watch.SetParkingErr(err)
+	d.opts.ParkingWatch.SetParkingErr(err)
 	d.stop.parkFailures++
 	if err == nil || !d.stop.begun {
 		d.stop.parkFailures = 0

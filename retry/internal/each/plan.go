@@ -14,6 +14,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/retry/internal/guard"
+	"github.com/rebound-go/rebound/retry/internal/monitor"
 	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
@@ -50,6 +51,10 @@ type Options[T any] struct {
 	// Name is set if the items are a broker's, which can have them back. It gives an
 	// item's position, to any goroutine.
 	Name func(T) string
+	// ParkingWatch, if set, hears of trouble with parking, in the place of the dispatcher's own.
+	ParkingWatch *monitor.Watch
+	// FlushesOnDemand has a batch wait to fill whatever the supply is, until Flush is called.
+	FlushesOnDemand bool
 }
 
 // Handler has One, or else Batch and its two numbers.
@@ -70,9 +75,9 @@ func Batches[T any](fn string, size int, maxWait time.Duration, handle func(cont
 
 // Source gives a Dispatcher its items, and takes what becomes of them.
 type Source[T, R any] interface {
-	// Finished says that an item has succeeded, or that its dead letter is stored, or that
-	// it is parked. That is told even if the item has been cancelled meanwhile.
-	Finished(item T)
+	// Finished says that an item has succeeded while Running, or that its DeadLetter is stored,
+	// or that its Parking is done. That is told even if the item has been cancelled meanwhile.
+	Finished(item T, by State)
 	// Result takes the outcome of an item that is Done.
 	Result(item T, size int, value R, attempts int, err error)
 	// Left says that an item will give no Result and has no goroutine: it was parked, its
@@ -92,15 +97,26 @@ type Source[T, R any] interface {
 
 // Terms come with an item.
 type Terms struct {
-	// Scope, if set, is a child of [Dispatcher.Scope] in which the item's work runs.
-	// Stopping it cancels its items alone.
+	// Scope, if set, is where the item's work runs. Stopping it cancels its items alone. It
+	// must stop when the Source is told to Abort.
 	Scope *engine.Scope
 	// Size is given back with the item.
 	Size int
-	// Unfit, if set, is the error with which the item gives up before any attempt.
+	// Order, if it is Given, takes the place of Options.Key.
+	Order Order
+	// Unfit, if set, is the error with which the item gives up before any attempt. It first
+	// waits its turn in a Given Order.
 	Unfit error
 	// Moved, if set, is told each of the item's states. It must not call the dispatcher.
 	Moved func(State)
+}
+
+// Order is an item's place among the others.
+type Order struct {
+	Key string
+	// Siblings, unless it is 0, is the same for items that count as one of their key.
+	Siblings uint64
+	Given    bool
 }
 
 // Measure returns the Size of an item, by the user's function. If that panics, the item is Unfit.

@@ -66,7 +66,7 @@ func (w poolWork[T, R]) Done(err error, panicked bool) {
 	it.extras.call = poolCall{}
 	w.pool.free++
 	if err == nil && w.pool.state != Hooks {
-		d.source.Finished(it.input)
+		d.source.Finished(it.input, w.pool.state)
 	}
 	if it.returned() {
 		done(err, panicked)

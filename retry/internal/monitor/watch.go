@@ -26,6 +26,9 @@ func Open(counts *Counts, logger *slog.Logger) *Watch {
 	return w
 }
 
+// Counts reports whether there are any counts to tell.
+func (w *Watch) Counts() bool { return w.counts != nil }
+
 // SetBrokerErr says why the broker cannot be read or written, or with nil that it can again.
 func (w *Watch) SetBrokerErr(err error) {
 	w.set(&w.brokerErr, err, "the broker is away", "the broker is back")

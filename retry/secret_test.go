@@ -29,7 +29,8 @@ func TestErrorTextShowsOnlyAURLsSchemeAndHost(t *testing.T) {
 		`Get "…": flaky`:         &url.Error{Op: "Get", URL: "pay.example/?token=secret", Err: errFlaky},
 		`parse "…": flaky`:       &url.Error{Op: "parse", URL: "https://pay.example/%secret", Err: errFlaky},
 		`Get "order 7": missing`: errors.New(`Get "order 7": missing`),
-		"<nil>":                  (*url.Error)(nil),
+		`failed to parse Location header "…": parse "…": bad`: errors.New(`failed to parse Location header "/%.pdf?secret": parse "/%.pdf?secret": bad`),
+		"<nil>": (*url.Error)(nil),
 	} {
 		assert.Equal(t, text, retry.ErrorText(err))
 	}

@@ -1,8 +1,8 @@
 package retry
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/rebound-go/rebound/internal/engine"
@@ -36,9 +36,16 @@ func dispatching[T, R any](fn string, src observable.Observable[T], p Policy, op
 		watch := monitor.Open(monitor.Of(opts.Monitor), options.Rules.Logger())
 		s.dispatcher = each.NewDispatcher(scope, options, handler, watch, s)
 		s.results = engine.NewOutbox(scope, engine.Sink[Result[T, R]]{Next: out.Next, End: func(err error) {
-			watch.Fail(err)
+			dropped := s.dropped()
+			watch.Fail(cmp.Or(err, dropped))
+			scope.CutShort(dropped) // As an ordinary error, it would cancel the stages that are still draining.
 			out.End(err)
 		}})
+		scope.OnStop(func() {
+			if cause := scope.Cause(); fault.IsPanic(cause) {
+				s.dispatcher.Scope().Close(func() { watch.Fail(cause) })
+			}
+		})
 		s.results.Sent = s.resultSent
 		s.dispatcher.Listen(scope)
 		in.Attach(s.scope, s.accept, s.end)
@@ -91,7 +98,7 @@ func (s *source[T, R]) regulate() {
 	case s.scope.Stopped():
 		s.dispatcher.SetSupply(each.Ended)
 		if s.pending == 0 {
-			s.results.End(s.outcome())
+			s.results.End(s.err)
 		}
 	case s.full():
 		s.dispatcher.SetSupply(each.AtLimit)
@@ -100,14 +107,12 @@ func (s *source[T, R]) regulate() {
 	}
 }
 
-// outcome is how the stream ends, once all its items have gone.
-func (s *source[T, R]) outcome() error {
-	dropped := s.dispatcher.Dropped()
-	if dropped == 0 {
-		return s.err
+// dropped returns the error, if any, that counts the items which a stop has left with nowhere to go.
+func (s *source[T, R]) dropped() error {
+	if n := s.dispatcher.Dropped(); n > 0 {
+		return fmt.Errorf("the stop left %d of the items unfinished, and there is no DeadLetter to store them: %w", n, ErrOpen)
 	}
-	problem := fault.Misuse(fmt.Sprintf("the stop left %d of the items unfinished, and there is no DeadLetter to store them", dropped))
-	return errors.Join(s.err, fmt.Errorf("%w: %w", problem, ErrOpen))
+	return nil
 }
 
 func (s *source[T, R]) Result(v T, size int, value R, attempts int, err error) {

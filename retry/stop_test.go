@@ -1,13 +1,17 @@
 package retry_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/testutil"
 )
 
 type numbers = observable.Observable[int]
@@ -57,4 +61,29 @@ func TestHotSourceBehindAStopHasItsSubscriberAtOnce(t *testing.T) {
 		<-sub.Done()
 		require.Equal(t, []int{1}, got, name)
 	}
+}
+
+func TestItemsThatAStopDropsCancelNoOtherStage(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		stop := make(chan struct{})
+		time.AfterFunc(time.Minute, func() { close(stop) })
+		down := func(items int) numbers {
+			return inputs(retry.Each(observable.Range(0, items), every(s, 1).WithBreaker(retry.NewBreaker(retry.BreakerOptions{})), options{Stop: stop}, failing))
+		}
+		slow := retry.Each(observable.Range(0, 100), retry.Policy{}, options{Stop: stop}, func(ctx context.Context, _ int) (int, error) { return after(s, succeed)(ctx) })
+		all, err := operators.Merge(down(20), operators.Share(down(30)), inputs(slow)).ToSlice(h.Context())
+		assert.Len(t, all, 150)
+		assert.ErrorContains(t, err, "left 20 of the items")
+		assert.ErrorContains(t, err, "left 30 of the items")
+	})
+}
+
+func TestPanicThatEndsEachIsLogged(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var log logbook
+		opts := options{DeadLetter: func(context.Context, int, error) error { panic("bug") }}
+		_, err := retry.Each(observable.Just(0), log.on(retry.Policy{}), opts, failing).ToSlice(h.Context())
+		require.True(t, isPanic(err))
+		assert.Equal(t, `level=ERROR msg="the consumer has ended" error="panic: bug"`, log.all()[1])
+	})
 }

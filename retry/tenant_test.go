@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
@@ -142,5 +143,17 @@ func TestSlowTenantKeepsItsOrderIfParkingFails(t *testing.T) {
 		assert.Len(t, got, 200)
 		assert.True(t, slices.IsSorted(got))
 		assert.Equal(t, 199*s, h.Elapsed())
+	})
+}
+
+func TestParkedBatchesComeBackAtTheirLimitersPace(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		b, slow := consumertest.NewLog[int](consumertest.LogOptions{}), slowTenants["a rate"].policy()
+		b.Publish("", make([]int, 20_000)...)
+		opts := retry.EachOptions[job]{Parking: b.Parking(), PolicyFor: func(job) retry.Policy { return slow }}
+		results := consumer.ConsumeBatch(b.Source(), retry.Policy{}, opts, 100, s, func(context.Context, []job) error { return nil })
+		_, err := operators.Take(results, 20_000).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Less(t, h.Elapsed(), 5*time.Minute, "200 batches, at one a second")
 	})
 }

@@ -25,7 +25,7 @@ func cutShortError(s *Scope, producer any, err error) error {
 }
 
 // CutShort notes that a drain has cut work in s short, unless err is nil. No stage sees the
-// error, so the drain goes on. The subscription ends with the first such error.
+// error, so the drain goes on. The subscription ends with all such errors.
 func (s *Scope) CutShort(err error) {
 	if err != nil {
 		s.origin.cutShort(err)
@@ -46,10 +46,36 @@ func (expendable) cutShort(error) {}
 func (r *Resubscriber[T]) cutShort(err error) { r.scope.CutShort(err) }
 
 func (u *Subscription) cutShort(err error) {
-	if u.unfinished == nil {
+	//nolint:errorlint // This is the subscription's own list.
+	switch list, _ := u.unfinished.(*cutShortList); {
+	case u.unfinished == nil:
 		u.unfinished = err
+	case list == nil:
+		u.unfinished = &cutShortList{first: []error{u.unfinished, err}}
+	case len(list.first) < maxCutShort:
+		list.first = append(list.first, err)
+	default:
+		list.more++
 	}
 }
+
+// maxCutShort is how many such errors a subscription keeps.
+const maxCutShort = 10
+
+type cutShortList struct {
+	first []error
+	more  int
+}
+
+func (l *cutShortList) Error() string {
+	text := errors.Join(l.first...).Error()
+	if l.more > 0 {
+		text += fmt.Sprintf("\nand %d more", l.more)
+	}
+	return text
+}
+
+func (l *cutShortList) Unwrap() []error { return l.first }
 
 // TakeCutShort returns the error from CutShort, for a subscription that works for others
 // and passes it on to them.

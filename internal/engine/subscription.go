@@ -29,7 +29,7 @@ type Subscription struct {
 	culprit    *Scope // the scope whose work panicked
 	cause      error  // the cancellation that stopped the root, if one did
 	failure    error  // what a retry was recovering from at that moment
-	unfinished error  // the first work that a drain cut short
+	unfinished error  // the work that a drain cut short
 
 	reported bool
 	err      error

@@ -13,6 +13,9 @@ import (
 // flattenedURL is what a *url.Error leaves in the text of an error that has it only by %v.
 var flattenedURL = regexp.MustCompile(`"[a-zA-Z][a-zA-Z0-9+.-]*://(?:[^"\\]|\\.)*": `)
 
+// badRedirect is how net/http quotes an address that it cannot follow.
+var badRedirect = regexp.MustCompile(`failed to parse Location header ("(?:[^"\\]|\\.)*")`)
+
 // Text is retry.ErrorText, which is documented there.
 func Text(err error) string {
 	text := fmt.Sprint(err)
@@ -20,6 +23,9 @@ func Text(err error) string {
 		if e, ok := part.(*url.Error); ok && e != nil { //nolint:errorlint // Tree does the unwrapping.
 			text = strings.ReplaceAll(text, strconv.Quote(e.URL), strconv.Quote(origin(e.URL)))
 		}
+	}
+	for _, match := range badRedirect.FindAllStringSubmatch(text, -1) {
+		text = strings.ReplaceAll(text, match[1], `"…"`)
 	}
 	return flattenedURL.ReplaceAllStringFunc(text, func(match string) string {
 		return strconv.Quote(origin(strings.TrimSuffix(match[1:], `": `))) + ": "

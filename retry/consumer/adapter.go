@@ -98,6 +98,11 @@ type Queue[M any] struct {
 	// a message is near the limit, a DeadLetter that fails is tried again.
 	Deliveries func(M) (count, limit int)
 
+	// Full, if set, reports whether the broker holds messages back because the members have too
+	// many, by a limit of its own. That then counts as reaching MaxPending does, so batches do not
+	// wait to fill, and a slow tenant is parked. It is asked after each Receive.
+	Full func() bool
+
 	// Watch, if set, runs until ctx ends, which is once the handlers have returned.
 	// An error before then ends the stream. It suits a broker that must be asked
 	// whether it is still there: see [Report].

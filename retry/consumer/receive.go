@@ -39,7 +39,7 @@ func (q *queue[M]) regulate() {
 
 	isolating := suspectIsNext || q.Deliveries != nil && q.suspects.Bars(sched.Now())
 	full := room.Messages <= 0 || room.Bytes <= 0
-	s.setSupply(backlog, full || isolating)
+	s.setSupply(backlog, full || isolating || q.Full != nil && q.Full())
 	q.watching = isolating
 	switch {
 	case isolating:

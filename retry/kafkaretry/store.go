@@ -97,6 +97,7 @@ func produce(ctx context.Context, client *kgo.Client, r *kgo.Record) error {
 func produceOnce(ctx context.Context, client *kgo.Client, r kgo.Record) error {
 	activity, confirmed := "producing to "+r.Topic, make(chan error, 1)
 	client.TryProduce(context.WithoutCancel(ctx), &r, func(_ *kgo.Record, err error) { confirmed <- err })
+	stopLingering(ctx, client)
 	defer consumer.Report(ctx, activity, nil)
 	for overdue := time.Tick(stepTimeout); ; {
 		select {
@@ -108,4 +109,12 @@ func produceOnce(ctx context.Context, client *kgo.Client, r kgo.Record) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// stopLingering has the client send what it has, and does not wait for that. One key's
+// records are stored in turn, so each would otherwise wait out the linger alone.
+func stopLingering(ctx context.Context, client *kgo.Client) {
+	ended, end := context.WithCancel(ctx)
+	end()
+	_ = client.Flush(ended)
 }

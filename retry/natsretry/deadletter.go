@@ -43,8 +43,11 @@ func storeDeadLetter(ctx context.Context, to *target, msg jetstream.Msg, failure
 	if err != nil {
 		return err
 	}
-	// With this id the stream drops a second copy. The time tells apart two streams of one name.
+	// With this id the stream drops a second copy. The times tell apart two streams, or two consumers, of one name.
 	id := fmt.Sprint(to.subject, " ", from.Partition, " ", from.Group, " ", from.Offset, " ", from.Time.UnixNano())
+	if m := received(msg); m != nil {
+		id += fmt.Sprint(" ", m.link.owner().info.Load().Created.UnixNano())
+	}
 	for header := range letterHeaders(msg, consumer.NewDeadLetter(ctx, from, failure), id) {
 		_, err = to.store(ctx, &nats.Msg{Subject: to.subject, Header: header, Data: msg.Data()}, readBack(msg, to.subject))
 		if !isTooLarge(err) {

@@ -73,6 +73,7 @@ func (q *queue) adapter() consumer.Queue[jetstream.Msg] {
 		KeepAlive:  q.keepAlive,
 		Lease:      q.lease,
 		Deliveries: q.deliveries,
+		Full:       q.full,
 		Watch:      q.watch,
 	}
 	if q.due != nil {
@@ -108,6 +109,12 @@ func (q *queue) lease() time.Duration {
 		shortest = min(shortest, due.ackWait())
 	}
 	return shortest
+}
+
+// full is as of the last look at the consumer.
+func (q *queue) full() bool {
+	info := q.fresh.info.Load()
+	return info.NumPending > 0 && info.Config.MaxAckPending > 0 && info.NumAckPending >= info.Config.MaxAckPending
 }
 
 // deliveries guards a parked message by the limit of the consumer that it came from,

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/observable"
@@ -92,12 +91,7 @@ func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T
 // Listen has Options.Stop, or a drain of s, begin the graceful stop. It also closes the
 // watch when s stops.
 func (d *Dispatcher[T, R]) Listen(s *engine.Scope) {
-	s.OnStop(func() {
-		d.watch.Close()
-		if cause := s.Cause(); fault.IsPanic(cause) {
-			d.watch.Keep(cause)
-		}
-	})
+	s.OnStop(d.watch.Close)
 	s.OnDrain(func() {
 		if s.Drains(engine.Finite) {
 			d.beginStop()

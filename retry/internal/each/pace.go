@@ -34,9 +34,9 @@ func (p *pace) update(now time.Duration, change int) {
 func (p *pace) endHold(now time.Duration) { p.update(now, -1) }
 
 // book returns how long to park the lane's next item for, which is at least soonest.
-func (p *pace) book(now, soonest time.Duration) time.Duration {
+func (p *pace) book(now, soonest time.Duration, batchSize int) time.Duration {
 	p.update(now, 0)
-	delay, spacing := max(p.booked-now, soonest), p.hold.Spacing
+	delay, spacing := max(p.booked-now, soonest), p.hold.Spacing/time.Duration(batchSize)
 	if measured := p.heldFor / time.Duration(p.starts+1); measured > 2*spacing {
 		spacing = measured
 		if delay > soonest+guessLimit*p.heldFor {

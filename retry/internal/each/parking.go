@@ -80,7 +80,7 @@ func (it *item[T, R]) park(now time.Duration) {
 		// The longer an outage has lasted, the less often its items come back to look.
 		delay = max(d.opts.ParkAfter, min((now-p.hold.Since)/4, maxOutageParking))
 	default:
-		delay = it.lane.pace.book(now, max(p.sure, d.opts.ParkAfter))
+		delay = it.lane.pace.book(now, max(p.sure, d.opts.ParkAfter), d.handler.Size)
 		it.markFollowers()
 	}
 	it.store(delay)
@@ -109,7 +109,7 @@ func (it *item[T, R]) goesWithItsLane() bool {
 func (it *item[T, R]) parkWithLane() {
 	pace := it.lane.pace
 	it.extras.pause.hold = pace.hold
-	it.store(pace.book(sched.Now(), max(pace.hold.AtLeast, it.dispatcher.opts.ParkAfter)))
+	it.store(pace.book(sched.Now(), max(pace.hold.AtLeast, it.dispatcher.opts.ParkAfter), it.dispatcher.handler.Size))
 }
 
 // store calls Park. If that fails, the item goes back to its pause.

@@ -22,7 +22,7 @@ type Watch struct {
 // Open begins a subscription. The counts forget why an earlier one failed.
 func Open(counts *Counts, logger *slog.Logger) *Watch {
 	w := &Watch{counts: counts, logger: logger}
-	w.Keep(nil)
+	w.keep(nil)
 	return w
 }
 
@@ -63,13 +63,12 @@ func (w *Watch) SetBacklog(items int) {
 // Fail logs and keeps the error, if there is one, with which the subscription ends.
 func (w *Watch) Fail(err error) {
 	if err != nil {
-		w.Keep(err)
+		w.keep(err)
 		fault.LogChange(w.logger, err, "the consumer has ended", "")
 	}
 }
 
-// Keep is Fail without the log, so it runs no user code.
-func (w *Watch) Keep(failure error) {
+func (w *Watch) keep(failure error) {
 	if c := w.counts; c != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()

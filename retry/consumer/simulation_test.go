@@ -30,13 +30,19 @@ var (
 
 // TestSimulation draws a broker, options, messages and faults from each seed, and
 // checks the promise of docs/brokers.md.
-func TestSimulation(t *testing.T) {
+func TestSimulation(t *testing.T) { simulate(t, func(*world) {}) }
+
+func simulate(t *testing.T, adjust func(*world)) {
 	for seed := *firstRun; seed < *firstRun+*runs && !t.Failed(); seed++ {
 		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 			w := newWorld(t, h, seed)
+			adjust(w)
 			defer func() {
 				if t.Failed() {
 					t.Logf("repeat it with -first-run %d -runs 1: %+v", seed, w.plan)
+					if w.chain != nil {
+						t.Logf("%+v", w.chain.steps)
+					}
 				}
 			}()
 			w.play()
@@ -104,7 +110,7 @@ func (p plan) mayRepeat() bool {
 
 // order is the story of one message.
 type order struct {
-	key           string
+	key, value    string
 	previous      *order // of its key
 	poison, flaky bool
 	kills         bool
@@ -137,6 +143,7 @@ type world struct {
 	processes []*process
 
 	monitor retry.Monitor
+	chain   *chain // nil unless the members are flows
 
 	mu             sync.Mutex
 	serviceDown    bool
@@ -242,7 +249,7 @@ func (w *world) publish(n int) {
 	for range n {
 		key, value := fmt.Sprint("key", w.rand.IntN(w.keys)), fmt.Sprint("order", len(w.orders))
 		o := &order{
-			key: key, previous: w.last[key], poison: w.rand.IntN(12) == 0, failures: oneOf(w.rand, 0, 0, 0, 1, 2),
+			key: key, value: value, previous: w.last[key], poison: w.rand.IntN(12) == 0, failures: oneOf(w.rand, 0, 0, 0, 1, 2),
 			takes: oneOf(w.rand, 0, 0, 50*time.Millisecond, 700*time.Millisecond),
 		}
 		o.flaky, o.kills = o.failures > 0, w.killer && len(w.orders) == 2
@@ -280,26 +287,38 @@ func (w *world) start() *process {
 	if w.parking {
 		opts.Parking, opts.ParkAfter = w.broker.Parking(), 2*time.Second
 	}
-	policy := retry.MaxRetries(2).WithBackoff(backoff.Constant(w.wait))
-	if w.breaker {
-		policy = policy.WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: w.isOutage()}))
+	if w.chain != nil {
+		p.sub = w.flowOf(p, opts, w.policy).Subscribe(ctx, func(struct{}) {})
+		return p
 	}
+	policy := w.policy()
 	results := consumer.Consume(w.broker.Source(), policy, opts, func(ctx context.Context, m message) (struct{}, error) {
 		return struct{}{}, w.call(ctx, p, m)[0]
 	})
 	if w.batch > 0 {
 		results = consumer.ConsumeBatch(w.broker.Source(), policy, opts, w.batch, w.maxWait, func(ctx context.Context, batch []message) error {
-			failures := w.call(ctx, p, batch...)
-			if len(failures) == 0 {
-				return nil
-			} else if w.namesRows {
-				return failures
-			}
-			return failures[slices.Min(slices.Collect(maps.Keys(failures)))]
+			return w.batchError(w.call(ctx, p, batch...))
 		})
 	}
 	p.sub = results.Subscribe(ctx, func(retry.Result[message, struct{}]) {})
 	return p
+}
+
+func (w *world) policy() retry.Policy {
+	policy := retry.MaxRetries(2).WithBackoff(backoff.Constant(w.wait))
+	if w.breaker {
+		policy = policy.WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: w.isOutage()}))
+	}
+	return policy
+}
+
+func (w *world) batchError(failures retry.BatchError) error {
+	if len(failures) == 0 {
+		return nil
+	} else if w.namesRows {
+		return failures
+	}
+	return failures[slices.Min(slices.Collect(maps.Keys(failures)))]
 }
 
 var (
@@ -420,6 +439,10 @@ func (w *world) mayBuryHealthy(o *order) bool {
 func (w *world) audit() {
 	now := w.monitor.Snapshot()
 	assert.Equal(w.t, retry.Snapshot{Succeeded: now.Succeeded, GaveUp: now.GaveUp, Retries: now.Retries, Parked: now.Parked}, now, "the gauges")
+	if w.chain != nil {
+		w.auditFlow()
+		return
+	}
 	for value, o := range w.orders {
 		assert.True(w.t, o.finished(), "%s is lost", value)
 		if o.condemned && w.members == 1 {

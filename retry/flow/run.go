@@ -118,11 +118,16 @@ func (r *run) probe(h *handling) {
 
 func (r *run) SetSupply(supply guard.Supply) {
 	r.supply = supply
-	r.settle()
+	r.regulate()
 }
 
 // settle follows any change in the stages, and tells the session.
 func (r *run) settle() {
+	r.regulate()
+	r.session.Settled()
+}
+
+func (r *run) regulate() {
 	supply := r.supply
 	if r.blocked > 0 {
 		supply = max(supply, guard.AtLimit)
@@ -134,7 +139,6 @@ func (r *run) settle() {
 		r.reviewDue = true
 		r.scope.Post(r.review)
 	}
-	r.session.Settled()
 }
 
 func (r *run) isQuiet() bool {

@@ -74,6 +74,7 @@ type plan struct {
 	context bool
 
 	stages   int
+	fills    bool         // some stage waits to fill a batch or a group
 	last     string       // the function that added the last stage
 	handlers int          // the stages of Each and EachBatch
 	policy   retry.Policy // of the first of those
@@ -104,7 +105,7 @@ func extend[T any](f Flow[T], fn string) plan {
 	check.That(f.use != nil, "flow."+fn, "f is the zero Flow")
 	check.That(f.use.CompareAndSwap(unused, extended), "flow."+fn, "f has been extended or run already, and a Flow has only one use")
 	p := f.plan
-	p.stages, p.last = p.stages+1, fn
+	p.stages, p.last, p.fills = p.stages+1, fn, p.fills || fn == "Gather" || fn == "EachBatch"
 	return p
 }
 

@@ -78,9 +78,10 @@ func (n *node) tellParents(parent func(*node), root func(*message)) {
 		parent(n.parent)
 	case n.parents == nil:
 		root(n.message)
-	}
-	for _, p := range n.parents {
-		parent(p)
+	default:
+		for _, p := range n.parents {
+			parent(p)
+		}
 	}
 }
 
@@ -146,8 +147,11 @@ func (m *message) finish() {
 
 func (m *message) release() {
 	m.counted.end(monitor.Gone)
-	m.run.live--
-	m.receipt.Release()
+	r, receipt := m.run, m.receipt
+	r.live--
+	*m = message{}
+	r.spares.Put(m)
+	receipt.Release()
 }
 
 // letter is the one call of DeadLetter for a message.

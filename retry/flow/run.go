@@ -18,18 +18,20 @@ type run struct {
 	scope   *engine.Scope // of all the stages' work
 	enter   func(*node)   // the first stage
 	shares  map[*engine.Scope]*share
+	latest  *share
+	spares  each.Spares[message]
 
 	// The stages that hold values, in their order, and those of them that have a dispatcher.
 	holders  []holder
 	handlers []*handling
 
-	live      int // messages that are not released
-	siblings  uint64
-	supply    guard.Supply
-	blocked   int        // the fanOuts that are
-	dropped   each.Tempo // of the messages that never reach a handler
-	probing   *handling  // it has asked for a probe, and has had no value since
-	reviewDue bool
+	live         int // messages that are not released
+	siblings     uint64
+	supply, told guard.Supply // the session's, and what the dispatchers have of that and of blocked
+	blocked      int          // the fanOuts that are
+	dropped      each.Tempo   // of the messages that never reach a handler
+	probing      *handling    // it has asked for a probe, and has had no value since
+	reviewDue    bool
 }
 
 // holder is a stage that holds values.
@@ -62,7 +64,8 @@ func (r *run) listen() {
 func (r *run) Scope() *engine.Scope { return r.scope }
 
 func (r *run) Accept(receipt intake.Receipt, terms each.Terms) {
-	m := &message{run: r, receipt: receipt, moved: terms.Moved, outcome: monitor.Succeeded}
+	m := r.spares.Take()
+	m.run, m.receipt, m.moved, m.outcome = r, receipt, terms.Moved, monitor.Succeeded
 	m.message, m.unfinished, m.unreleased, m.share, m.failure = m, 1, 1, r.shareOf(terms.Scope), terms.Unfit
 	if panicked := fault.Contain(func() { m.order = receipt.Order() }); panicked != nil {
 		m.failure = panicked
@@ -81,12 +84,16 @@ func (r *run) shareOf(scope *engine.Scope) *share {
 	if scope == nil {
 		scope = r.scope
 	}
+	if r.latest != nil && r.latest.scope == scope {
+		return r.latest
+	}
 	s := r.shares[scope]
 	if s == nil {
 		s = &share{scope: scope}
 		r.shares[scope] = s
 		scope.OnStop(func() { delete(r.shares, scope) })
 	}
+	r.latest = s
 	return s
 }
 
@@ -132,10 +139,13 @@ func (r *run) regulate() {
 	if r.blocked > 0 {
 		supply = max(supply, guard.AtLimit)
 	}
-	for _, h := range r.handlers {
-		h.dispatcher.SetSupply(supply)
+	if supply != r.told {
+		r.told = supply
+		for _, h := range r.handlers {
+			h.dispatcher.SetSupply(supply)
+		}
 	}
-	if supply != guard.Flowing && !r.reviewDue && r.isQuiet() {
+	if supply != guard.Flowing && r.plan.fills && !r.reviewDue && r.isQuiet() {
 		r.reviewDue = true
 		r.scope.Post(r.review)
 	}

@@ -34,13 +34,13 @@ type Dispatcher[T, R any] struct {
 	paused pausedItems[T, R]
 	pools  pools[T, R]
 	hangs  hangs[T, R]
-	spares spares[item[T, R]]
+	spares Spares[item[T, R]]
 }
 
 type workers struct {
 	idle  int
 	tempo Tempo // of the attempts at items
-	tasks spares[engine.Task]
+	tasks Spares[engine.Task]
 }
 
 // stop is the graceful stop.
@@ -58,13 +58,14 @@ type pausedItems[T, R any] struct {
 	unlessAtLimit fifo.List[*item[T, R]]
 }
 
-// spares keeps a few records for use again. A consumer of small records would
+// Spares keeps a few records for use again. A consumer of small records would
 // otherwise spend more time in the garbage collector than on them.
-type spares[T any] []*T
+type Spares[T any] []*T
 
 const maxSpares = 256
 
-func (s *spares[T]) take() (record *T) {
+// Take returns a record that was Put, or else a new one.
+func (s *Spares[T]) Take() (record *T) {
 	n := len(*s)
 	if n == 0 {
 		return new(T)
@@ -73,7 +74,8 @@ func (s *spares[T]) take() (record *T) {
 	return record
 }
 
-func (s *spares[T]) put(record *T) {
+// Put keeps a record, if there is room.
+func (s *Spares[T]) Put(record *T) {
 	if len(*s) < maxSpares {
 		*s = append(*s, record)
 	}
@@ -108,7 +110,7 @@ func (d *Dispatcher[T, R]) Scope() *engine.Scope { return d.work }
 
 // Accept takes an item.
 func (d *Dispatcher[T, R]) Accept(v T, terms Terms) {
-	it := d.spares.take()
+	it := d.spares.Take()
 	it.arrive(d, v, terms)
 	d.dispatch()
 }

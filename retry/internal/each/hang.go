@@ -56,5 +56,5 @@ func (it *item[T, R]) warnOfWait(elapsed time.Duration) {
 }
 
 func (it *item[T, R]) warn(message string, attrs ...slog.Attr) {
-	it.series.Rules().Logger().LogAttrs(it.context(), slog.LevelWarn, message, append(attrs, it.LogAttrs()...)...)
+	it.series.Rules().Logger().LogAttrs(it.context(), slog.LevelWarn, message, append(attrs, it.position()...)...)
 }

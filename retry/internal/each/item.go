@@ -124,7 +124,7 @@ func (it *item[T, R]) start(task *engine.Task) {
 
 func (it *item[T, R]) attempt() {
 	d := it.dispatcher
-	it.start(d.workers.tasks.take())
+	it.start(d.workers.tasks.Take())
 	d.hangs.watch(it)
 	it.scope.StartIn(it.series.Begin(it.context()), it.task, it)
 }
@@ -142,7 +142,7 @@ func (it *item[T, R]) Do(ctx context.Context) (err error) {
 func (it *item[T, R]) Done(err error, _ bool) {
 	d := it.dispatcher
 	d.workers.idle++
-	d.workers.tasks.put(it.task)
+	d.workers.tasks.Put(it.task)
 	if err == nil {
 		d.source.Finished(it.input, Running)
 	}
@@ -196,7 +196,7 @@ func (it *item[T, R]) finish(err error) {
 	d.keys.passOn(it.key)
 	if it.extras == nil && it.series.Permits() == nil { // Nothing else can have kept it.
 		*it = item[T, R]{}
-		d.spares.put(it)
+		d.spares.Put(it)
 	}
 	d.source.Result(input, size, value, attempts, err)
 }

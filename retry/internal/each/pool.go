@@ -79,14 +79,22 @@ func (w poolWork[T, R]) Done(err error, panicked bool) {
 // RunHooks implements series.Driver.
 func (it *item[T, R]) RunHooks(run func(context.Context) error, then func(panicked error)) {
 	it.callIn(&it.dispatcher.pools.hooks, func(ctx context.Context) error {
-		return run(context.WithValue(ctx, subject.Key{}, it))
+		if it.series.Rules().Logger() != nil {
+			ctx = context.WithValue(ctx, subject.Key{}, it.position())
+		}
+		return run(ctx)
 	}, func(panicked error, _ bool) { then(panicked) })
 }
 
-// LogAttrs implements subject.Subject, on any goroutine.
-func (it *item[T, R]) LogAttrs() []slog.Attr {
+// position is where a broker has an item. It is a copy, since a hook may keep its context.
+type position []slog.Attr
+
+// LogAttrs implements subject.Subject.
+func (p position) LogAttrs() []slog.Attr { return p }
+
+func (it *item[T, R]) position() position {
 	if name := it.dispatcher.opts.Name; name != nil {
-		return []slog.Attr{slog.String("position", name(it.input))}
+		return position{slog.String("position", name(it.input))}
 	}
 	return nil
 }

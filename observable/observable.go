@@ -13,6 +13,13 @@ import (
 // completion or an error. The zero Observable is not usable; see [Empty].
 type Observable[T any] engine.Source[T]
 
+// Provider is anything that has a stream, such as an [Observable], a [Subject] or a
+// rebound.Stream.
+type Provider[T any] interface{ Observable() Observable[T] }
+
+// Observable returns o, which makes it a [Provider].
+func (o Observable[T]) Observable() Observable[T] { return o }
+
 // ErrEmpty is what [Observable.First] returns for a stream with no values.
 var ErrEmpty = errors.New("observable: the stream completed without a value")
 

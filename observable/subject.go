@@ -50,6 +50,11 @@ func (s *Subject[T]) Publish(ctx context.Context, v T) error {
 	return cmp.Or(fault.Cause(ctx), ErrClosed)
 }
 
+// Latest returns the last value that a subject from [NewReplaySubject] has accepted, even
+// after its end. Subscribers may not have got that value yet. It returns false before the
+// first value, and always for a subject that remembers none.
+func (s *Subject[T]) Latest() (T, bool) { return s.hub.Latest() }
+
 // Complete ends the stream, behind the values already published. Only the first
 // Complete or Fail counts.
 func (s *Subject[T]) Complete() { s.hub.End(nil) }

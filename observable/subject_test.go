@@ -2,6 +2,7 @@ package observable_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -92,4 +93,33 @@ func TestReplaySubjectGivesItsLastValuesFirst(t *testing.T) {
 		early.Expect("(abcd#)")
 		late.Expect("(bcd#)")
 	})
+}
+
+func TestLatestIsTheLastValueAccepted(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		subject := observable.NewReplaySubject[int](2)
+		latest := func() string { return fmt.Sprint(subject.Latest()) }
+		assert.Equal(t, "0 false", latest())
+
+		slow := testutil.Record(h, subject.Observable())
+		slow.Pause()
+		ctx, cancel := context.WithTimeout(h.Context(), time.Second)
+		defer cancel()
+		for v := 0; subject.Publish(ctx, v) == nil; v++ {
+			assert.Equal(t, fmt.Sprint(v, true), latest())
+		}
+		assert.Equal(t, "63 true", latest(), "the value that timed out does not count")
+
+		time.AfterFunc(time.Second, slow.Cancel)
+		require.NoError(t, subject.Publish(h.Context(), 100))
+		subject.Fail(errBoom)
+		require.ErrorIs(t, subject.Publish(h.Context(), 101), observable.ErrClosed)
+		assert.Equal(t, "100 true", latest())
+	})
+}
+
+func TestSubjectWithoutReplayHasNoLatest(t *testing.T) {
+	var subject observable.Subject[int]
+	require.NoError(t, subject.Publish(t.Context(), 1))
+	assert.Equal(t, "0 false", fmt.Sprint(subject.Latest()))
 }

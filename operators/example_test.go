@@ -61,6 +61,12 @@ func ExampleFilter() {
 	// Output: [1 3 5] <nil>
 }
 
+func ExampleFilterMap() {
+	lines := observable.Just("data:a", "ping", "data:b")
+	show(operators.FilterMap(lines, func(line string) (string, bool) { return strings.CutPrefix(line, "data:") }))
+	// Output: [a b] <nil>
+}
+
 func ExampleDistinct() {
 	show(operators.Distinct(observable.Just("a", "b", "A", "c", "a", "b"), 2, strings.ToLower))
 	// Output: [a b c b] <nil>

@@ -19,6 +19,19 @@ func Filter[T any](src observable.Observable[T], keep func(T) bool) observable.O
 	})
 }
 
+// FilterMap is [Map] and [Filter] in one step. It emits the result of f, and drops the
+// values for which f returns false.
+func FilterMap[T, R any](src observable.Observable[T], f func(T) (R, bool)) observable.Observable[R] {
+	check.NotNil("operators.FilterMap", "f", f != nil)
+	return inline("operators.FilterMap", src, func(out engine.Sink[R]) func(T) {
+		return func(v T) {
+			if r, keep := f(v); keep {
+				out.Next(r)
+			}
+		}
+	})
+}
+
 // Distinct drops a value whose key is among the last capacity keys seen. A
 // duplicate counts as seeing its key again.
 func Distinct[T any, K comparable](src observable.Observable[T], capacity int, key func(T) K) observable.Observable[T] {

@@ -27,6 +27,7 @@ type Hub[T any] struct {
 	ring        *[Backlog]slot[T]
 	tail, head  int64 // the numbers of the oldest value in the ring, and of the next to come
 	history     fifo.Ring[T]
+	latest      T // the last value of history
 	subscribers int32
 	ports       map[*engine.Subscription]*port[T]
 	asleep      fifo.List[*port[T]] // they have seen all there is, and must be woken for more
@@ -104,6 +105,13 @@ func (h *Hub[T]) End(err error) {
 	h.wake()
 }
 
+// Latest returns the newest of the values that a new subscriber would get first.
+func (h *Hub[T]) Latest() (T, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.latest, h.history.Len() > 0
+}
+
 func (h *Hub[T]) setStarved(starved bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -126,6 +134,7 @@ func (h *Hub[T]) add(v T) {
 			h.history.Pop()
 		}
 		h.history.Push(v)
+		h.latest = v
 	}
 	if h.subscribers == 0 {
 		return

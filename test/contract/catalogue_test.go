@@ -122,6 +122,12 @@ var catalogue = []entry{
 	{name: "Reduce", apply: func(k kit, s stream) stream { return op.Reduce(s, 0, k.sum) }},
 	{name: "DefaultIfEmpty", apply: func(_ kit, s stream) stream { return op.DefaultIfEmpty(op.Skip(s, 4), 9) }},
 	{name: "Filter", apply: func(k kit, s stream) stream { return op.Filter(s, func(v int) bool { return k.same(v)%3 != 0 }) }},
+	{name: "FilterMap", apply: func(k kit, s stream) stream {
+		return op.FilterMap(s, func(v int) (int, bool) { return v + 1, k.same(v)%3 != 0 })
+	}},
+	{name: "FilterMap/all", holds: 1, apply: func(k kit, s stream) stream {
+		return op.FilterMap(s, func(v int) (int, bool) { return k.same(v), true })
+	}},
 	{name: "Distinct", apply: func(k kit, s stream) stream { return op.Distinct(s, 2, k.key) }},
 	{name: "DistinctUntilChanged", apply: func(k kit, s stream) stream { return op.DistinctUntilChanged(s, k.key) }},
 	{name: "Take", shields: true, apply: func(_ kit, s stream) stream { return op.Take(s, 3) }},
@@ -217,6 +223,7 @@ var catalogue = []entry{
 	}},
 	{name: "Using", holds: 1, apply: kit.using},
 	{name: "NewReplaySubject", apply: func(k kit, s stream) stream { return op.ConcatMap(s, k.replayed) }},
+	{name: "NewReplaySubject/Latest", holds: 1, apply: func(k kit, s stream) stream { return op.Process(s, k.throughLatest) }},
 
 	{name: "Catch", shields: true, apply: func(k kit, s stream) stream {
 		return op.Catch(op.Concat(s, observable.Fail[int](errFlaky)), func(error) stream { return k.inner(0) })

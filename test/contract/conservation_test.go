@@ -308,7 +308,12 @@ func (l *ledger) subject(send func(context.Context, func(int) bool), replay int)
 		}
 		engine.Source[int](subject.Observable()).Into(s, out)
 		l.senders.Go(func() {
-			send(l.ctx, func(v int) bool { return subject.Publish(l.ctx, v) == nil && !l.stopping.Load() })
+			send(l.ctx, func(v int) bool {
+				published := subject.Publish(l.ctx, v) == nil
+				latest, _ := subject.Latest()
+				assert.Equal(l.t, published && replay > 0, latest == v, "Latest is %d after value %d", latest, v)
+				return published && !l.stopping.Load()
+			})
 		})
 	}))
 }

@@ -86,3 +86,14 @@ func (k kit) replayed(v int) stream {
 	subject.Complete()
 	return subject.Observable()
 }
+
+// throughLatest is a stage that publishes each value, and emits what the subject then has.
+func (k kit) throughLatest(s *op.Stage[int]) op.Handlers[int] {
+	subject := observable.NewReplaySubject[int](2)
+	return op.Handlers[int]{Next: func(v int) {
+		_ = subject.Publish(context.Background(), k.same(v))
+		if latest, ok := subject.Latest(); ok {
+			s.Emit(latest)
+		}
+	}}
+}

@@ -1,5 +1,11 @@
-// Package rebound has no code of its own. It is the root of a library of typed reactive
-// streams, built around retry.
+// Package rebound is the root of a library of typed reactive streams, built around retry.
+//
+// With Go 1.27, it has the type Stream, whose methods are the operators. A pipeline then
+// reads from left to right:
+//
+//	numbers, err := rebound.From(lines).Retry(policy).TryMap(strconv.Atoi).Take(10).ToSlice(ctx)
+//
+// The other packages need only Go 1.26, and none of them imports this one.
 //
 // To retry a call, start with [github.com/rebound-go/rebound/retry]. Its policies also
 // retry streams and single items, and have breakers, limiters, budgets and hedging.
@@ -20,3 +26,5 @@
 //
 // The manual is in the repository, and begins with README.md.
 package rebound
+
+//go:generate go run ./internal/chaingen

@@ -35,36 +35,39 @@ func (s Stream[T]) Pipe[R any](f func(observable.Observable[T]) observable.Obser
 	return Stream[R](must("Stream.Pipe", "the result of f", f(must("Stream.Pipe", "the receiver", s.Observable()))))
 }
 
+// The consumers are generic so that they are compiled only where they are called. As
+// ordinary methods, they would be compiled for the type of every stage.
+
 // Subscribe starts the stream and returns at once, as [observable.Observable.Subscribe] does.
-func (s Stream[T]) Subscribe(ctx context.Context, next func(T)) *observable.Subscription {
+func (s Stream[T]) Subscribe[_ struct{}](ctx context.Context, next func(T)) *observable.Subscription {
 	check.NotNil("Stream.Subscribe", "next", next != nil)
 	return s.consumed(ctx, "Stream.Subscribe").Subscribe(ctx, next)
 }
 
 // ForEach calls f with each value and waits for the end, as [observable.Observable.ForEach] does.
-func (s Stream[T]) ForEach(ctx context.Context, f func(T) error) error {
+func (s Stream[T]) ForEach[_ struct{}](ctx context.Context, f func(T) error) error {
 	check.NotNil("Stream.ForEach", "f", f != nil)
 	return s.consumed(ctx, "Stream.ForEach").ForEach(ctx, f)
 }
 
 // All returns the stream as an iterator, as [observable.Observable.All] does.
-func (s Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
+func (s Stream[T]) All[_ struct{}](ctx context.Context) iter.Seq2[T, error] {
 	return s.consumed(ctx, "Stream.All").All(ctx)
 }
 
 // ToSlice waits for the end and returns every value, as [observable.Observable.ToSlice] does.
-func (s Stream[T]) ToSlice(ctx context.Context) ([]T, error) {
+func (s Stream[T]) ToSlice[_ struct{}](ctx context.Context) ([]T, error) {
 	return s.consumed(ctx, "Stream.ToSlice").ToSlice(ctx)
 }
 
 // First returns the first value and stops the stream, as [observable.Observable.First] does.
-func (s Stream[T]) First(ctx context.Context) (T, error) {
+func (s Stream[T]) First[_ struct{}](ctx context.Context) (T, error) {
 	return s.consumed(ctx, "Stream.First").First(ctx)
 }
 
 // consumed makes a consumer's checks ahead of it. A consumer runs user code, whose panics
 // check.Blame must not touch.
-func (s Stream[T]) consumed(ctx context.Context, method string) observable.Observable[T] {
+func (s Stream[T]) consumed[_ struct{}](ctx context.Context, method string) observable.Observable[T] {
 	check.NotNil(method, "ctx", ctx != nil)
 	return must(method, "the receiver", s.Observable())
 }

@@ -418,8 +418,12 @@ func (src Stream[T]) RepeatEvery[_ struct{}](pause time.Duration) Stream[T] {
 //	result  -a-b-----a-b-…
 //
 // Each attempt starts src from its beginning, so values may repeat; see
-// [retry.Resume]. An error from downstream is never retried. In a drain, the stream
-// completes where it would have waited.
+// [retry.Resume]. A channel or a Subject cannot start over, so the value that failed is gone,
+// and so are those that the stages of src held. To retry each value, use [Stream.Each].
+//
+// An error from downstream is never retried. In a drain, the stream completes where it
+// would have waited. The retries add up over the stream's whole life, unless p has
+// [retry.Policy.WithResetAfter] or [retry.Policy.WithResetOnValue].
 func (src Stream[T]) Retry[_ struct{}](p retry.Policy) Stream[T] {
 	defer check.Blame("Stream.Retry", "retry.Stream")
 	return Stream[T](retry.Stream(src.Observable(), p))

@@ -19,8 +19,12 @@ import (
 //	result  -a-b-----a-b-…
 //
 // Each attempt starts src from its beginning, so values may repeat; see
-// [Resume]. An error from downstream is never retried. In a drain, the stream
-// completes where it would have waited.
+// [Resume]. A channel or a Subject cannot start over, so the value that failed is gone,
+// and so are those that the stages of src held. To retry each value, use [Each].
+//
+// An error from downstream is never retried. In a drain, the stream completes where it
+// would have waited. The retries add up over the stream's whole life, unless p has
+// [Policy.WithResetAfter] or [Policy.WithResetOnValue].
 func Stream[T any](src observable.Observable[T], p Policy) observable.Observable[T] {
 	in, rules := engine.Source[T](src).Must("retry.Stream", "src"), p.rules()
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {

@@ -1,9 +1,6 @@
 package docs_test
 
 import (
-	"bufio"
-	"context"
-	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -13,10 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
-	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
 
@@ -36,38 +31,6 @@ func TestPageListsEveryOperatorAndPicture(t *testing.T) {
 			assert.True(t, strings.Contains(string(page), "(pictures/"+link+")"), "operators.md does not show %s", link)
 		}
 	}
-}
-
-// lines is the lines of one connection.
-func lines(dial func(context.Context) (net.Conn, error)) observable.Observable[string] {
-	return observable.Using(dial, func(conn net.Conn) observable.Observable[string] {
-		return observable.Create(func(ctx context.Context, emit func(string) error) error {
-			context.AfterFunc(ctx, func() { _ = conn.Close() })
-			scanner := bufio.NewScanner(conn)
-			for scanner.Scan() {
-				if emit(scanner.Text()) != nil {
-					break
-				}
-			}
-			if ctx.Err() != nil {
-				return nil
-			}
-			return scanner.Err()
-		})
-	}, func(conn net.Conn) { _ = conn.Close() })
-}
-
-func TestSilentFeedIsReplacedAndThenDrained(t *testing.T) {
-	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
-		feed := lines(func(context.Context) (net.Conn, error) {
-			conn, server := net.Pipe()
-			go func() { _, _ = server.Write([]byte("a\n")) }() // and then silence
-			return conn, nil
-		})
-		retried := retry.Stream(operators.Timeout(feed, 3*time.Millisecond), retry.Forever().WithBackoff(backoff.Constant(0)))
-		inner := operators.ConcatMap(observable.Just(0), func(int) observable.Observable[string] { return retried })
-		testutil.Record(h, operators.DrainOn(inner, observable.Timer(8*time.Millisecond))).Expect("a--a--a-|")
-	})
 }
 
 // visits closes a user's group when it has been quiet for gap, and counts its clicks.

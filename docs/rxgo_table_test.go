@@ -54,7 +54,16 @@ func table() map[string]row {
 		"FromChannel": rowOf(func(theirs) theirs { return rxgo.FromChannel(later(rxgo.Of(7))) },
 			func(ints) ints { return observable.FromChan(later(7)) }),
 		"FromEventSource": rowOf(func(theirs) theirs { return rxgo.FromEventSource(later(rxgo.Of(7))) },
-			func(ints) ints { return operators.Share(observable.FromChan(later(7))) }),
+			func(ints) ints {
+				var subject observable.Subject[int]
+				go func() {
+					defer subject.Complete()
+					for v := range later(7) {
+						_ = subject.Publish(context.Background(), v)
+					}
+				}()
+				return subject.Observable()
+			}),
 		"Just": rowOf(func(theirs) theirs { return rxgo.Just([]int{1, 2})() },
 			func(ints) ints { return observable.FromSlice([]int{1, 2}) }),
 		"JustItem": rowOf(func(theirs) rxgo.Single { return rxgo.JustItem(7) },

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/reactivex/rxgo/v2"
@@ -188,4 +189,22 @@ func TestRecipesJoinAHotSourceAtOnce(t *testing.T) {
 
 func printed[T any](src stream[T]) stream[string] {
 	return operators.Map(src, func(v T) string { return fmt.Sprint(v) })
+}
+
+func TestEventSourceAndSubjectDiscardWhatNobodyObserves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		items := make(chan rxgo.Item)
+		source := rxgo.FromEventSource(items)
+		var subject observable.Subject[int]
+		for v := range 100 {
+			items <- rxgo.Of(v)
+			require.NoError(t, subject.Publish(t.Context(), v))
+		}
+		close(items)
+		subject.Complete()
+		synctest.Wait()
+
+		assert.Equal(t, "[] <nil>", fmt.Sprint(source.ToSlice(0)))
+		assert.Equal(t, "[] <nil>", fmt.Sprint(subject.Observable().ToSlice(t.Context())))
+	})
 }

@@ -316,7 +316,7 @@ func TestMistakesPanic(t *testing.T) {
 	testkit.Mistakes(t, map[string]func(){
 		"operators.Map: f":                func() { op.Map[string, int](src, nil) },
 		"operators.Map: src":              func() { op.Map(zero, same) },
-		"operators.FilterMap: f":          func() { op.FilterMap[int, int](src, nil) },
+		"operators.FilterMap: f":          func() { op.FilterMap[string, int](src, nil) },
 		"operators.Filter: keep":          func() { op.Filter(src, nil) },
 		"operators.Take: n":               func() { op.Take(src, -1) },
 		"operators.TakeUntil: signal":     func() { op.TakeUntil(src, zero) },

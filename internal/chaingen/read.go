@@ -28,7 +28,7 @@ func (c chain) read(root string, o origin) ([]function, error) {
 	if err != nil {
 		return nil, err
 	}
-	imports := append(pkg.Imports, module+"/internal/check")
+	imports := append([]string{module + "/internal/check"}, pkg.Imports...)
 	if c.wraps() {
 		imports = append(imports, path.Join(module, o.dir))
 	}

@@ -189,7 +189,9 @@ func (src Stream[T]) Each[R any, Out retry.Result[T, R]](p retry.Policy, opts re
 // The items that a [retry.BatchError] names are retried in later batches. Any other error
 // fails the whole batch, and no item gives up for a batch that it shared: the batch is
 // split in halves, depth first, until the bad items stand alone. Such an item is then
-// retried alone. After an error with an [retry.After] hint, the halves wait for it.
+// retried alone. Each half costs a token of the policy's [retry.Budget]. The halves wait for an
+// [retry.After] hint and, until some part has succeeded, for a backoff if the error is known to
+// mean an outage or if the other half has failed too.
 func (src Stream[T]) EachBatch[Out retry.Result[T, struct{}]](p retry.Policy, opts retry.EachOptions[T], size int, maxWait time.Duration, handle func(context.Context, []T) error) Stream[Out] {
 	defer check.Blame("Stream.EachBatch", "retry.EachBatch")
 	return Stream[Out](any(retry.EachBatch(src.Observable(), p, opts, size, maxWait, handle)).(observable.Observable[Out]))

@@ -34,6 +34,7 @@ var chains = []chain{
 		{dir: "operators"},
 		{dir: "retry", renamed: map[string]string{"Stream": "Retry"}},
 	}},
+	{file: "retry/flow/methods.go", pkg: "flow", receiver: "Flow", stream: "Flow", origins: []origin{{dir: "retry/flow"}}},
 }
 
 // wraps reports whether the receiver stands for another type, to which it is converted.

@@ -19,6 +19,11 @@ import (
 // groups may differ when messages are delivered again. Whatever is made from a group belongs
 // to all its messages: they are finished together, and dead-lettered together.
 func Gather[T any](f Flow[T], key func(T) string, size int, maxWait time.Duration) Flow[[]T] {
+	return gather[T, []T](f, key, size, maxWait)
+}
+
+// gather does not name Flow[[]T], so that a method of Flow[T] can call it.
+func gather[T any, Group []T](f Flow[T], key func(T) string, size int, maxWait time.Duration) Flow[Group] {
 	check.NotNil("flow.Gather", "key", key != nil)
 	check.AtLeast("flow.Gather", "size", size, 1)
 	check.That(maxWait > 0, "flow.Gather", "maxWait must be positive")
@@ -26,8 +31,9 @@ func Gather[T any](f Flow[T], key func(T) string, size int, maxWait time.Duratio
 	if p.handlers == 0 {
 		p.regroups, p.gathers = p.last, min(p.gathers*min(size, maxGathered), maxGathered)
 	}
-	return then(f, p, func(r *run, next sink[[]T]) sink[T] {
-		g := &gathering[T]{run: r, size: size, maxWait: min(maxWait, guard.Forever/2), next: next, byShare: map[*share]map[string]*group[T]{}}
+	return then(f, p, func(r *run, next sink[Group]) sink[T] {
+		g := &gathering[T]{run: r, size: size, maxWait: min(maxWait, guard.Forever/2), byShare: map[*share]map[string]*group[T]{}}
+		g.next = func(n *node, values []T) { next(value[Group]{n, values}) }
 		g.timer = r.scope.NewTimer(g.emitDue)
 		r.add(g)
 		return func(in value[T]) {
@@ -36,7 +42,7 @@ func Gather[T any](f Flow[T], key func(T) string, size int, maxWait time.Duratio
 				g.add(name, in)
 			} else {
 				in.order = each.Order{}
-				next(value[[]T]{node: in.node})
+				g.next(in.node, nil)
 			}
 		}
 	})
@@ -50,7 +56,7 @@ type gathering[T any] struct {
 	run     *run
 	size    int
 	maxWait time.Duration
-	next    sink[[]T]
+	next    func(*node, []T)
 	byShare map[*share]map[string]*group[T]
 	open    fifo.List[*group[T]] // the oldest first
 	timer   *engine.Timer
@@ -96,7 +102,7 @@ func (g *gathering[T]) emit(gr *group[T]) {
 	delete(g.byShare[gr.share], gr.order.Key)
 	values := gr.values
 	gr.values = nil
-	g.next(value[[]T]{&gr.node, values})
+	g.next(&gr.node, values)
 }
 
 func (g *gathering[T]) emitDue() {

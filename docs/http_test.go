@@ -2,6 +2,7 @@ package docs_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -54,6 +55,24 @@ func TestGuardedClient(t *testing.T) {
 	client := &http.Client{Transport: httpretry.NewTransport(nil, policy)}
 
 	assertClientRetries(t, client)
+}
+
+func TestClientWithItsOwnCheck(t *testing.T) {
+	policy := retry.MaxRetries(1)
+
+	check := func(resp *http.Response) error {
+		if resp.Header.Get("X-Status") == "maintenance" {
+			return retry.Outage(errors.New("the service is in maintenance"))
+		}
+		return httpretry.Check(resp)
+	}
+	client := &http.Client{Transport: httpretry.NewTransport(nil, policy, httpretry.WithCheck(check))}
+
+	assertClientRetries(t, client)
+	resp, err := client.Get(failsOnce(t, func(w http.ResponseWriter) { w.Header().Set("X-Status", "maintenance") }))
+	require.NoError(t, err)
+	assert.Empty(t, resp.Header.Get("X-Status"))
+	assert.NoError(t, resp.Body.Close())
 }
 
 // getAfterSilence makes a request once the client's HTTP/2 connection has gone silent.

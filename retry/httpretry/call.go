@@ -18,7 +18,7 @@ type call struct {
 	url     url.URL
 	conn    connectionWatch
 	reply   *http.Response
-	failure error        // of a reply that waiting may mend
+	failure error        // what is wrong with the reply, if there is one
 	drained *drainedBody // once a retry has been announced
 }
 
@@ -36,7 +36,7 @@ func (c *call) send(attempt context.Context, x *exchange, body io.ReadCloser) (e
 }
 
 // roundTripDetached gives the request a context of its own, which has the
-// attempt's values, and which the attempt can end only until the headers are in.
+// attempt's values, and which the attempt can end only until the reply is judged.
 func (c *call) roundTripDetached(attempt context.Context, x *exchange, body io.ReadCloser) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(x.req.Context())
 	detach := context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })
@@ -74,6 +74,7 @@ func (c *call) roundTrip(ctx context.Context, x *exchange, body io.ReadCloser) (
 	if reply.Request == nil || reply.Request == req {
 		reply.Request = x.req
 	}
+	c.failure = x.judge(reply)
 	return reply, nil
 }
 

@@ -24,9 +24,6 @@ func (x *exchange) launch(attempt context.Context, c *call, body io.ReadCloser) 
 	var doubt error
 	defer func() { x.land(c, doubt) }() // after a panic too
 	err := c.send(attempt, x, body)
-	if err == nil && mayPass(c.reply) {
-		c.failure = retryable(c.reply)
-	}
 	doubt = x.doubtLeftBy(c, err)
 	return err
 }
@@ -49,7 +46,7 @@ func (x *exchange) doubtLeftBy(c *call, err error) error {
 	switch {
 	case err != nil && mayHaveArrived(err, &c.conn):
 		return err
-	case c.failure != nil && c.reply.StatusCode >= http.StatusInternalServerError: // It may be a gateway's.
+	case err == nil && c.failure != nil && !isRefusal(c.reply): // A 5xx may be a gateway's.
 		return &StatusError{Code: c.reply.StatusCode}
 	case x.effect == keyedWrite && c.conn.got.Load() > 1:
 		return errResent
@@ -67,21 +64,20 @@ func (x *exchange) settle(attempt context.Context, c *call) (*http.Response, err
 			return nil, fault.Cause(attempt)
 		}
 	}
-	best := c.reply
+	best := c
 	for _, other := range x.replies {
-		if other.failure == nil && weight(other.reply) >= weight(best) {
-			best = other.reply
+		if (other.failure == nil || !mayPass(other.reply)) && weight(other.reply) >= weight(best.reply) {
+			best = other
 		}
 	}
-	switch code := best.StatusCode; {
+	switch code := best.reply.StatusCode; {
 	case x.doubt == nil:
 	case x.effect == keyedWrite && code == http.StatusConflict:
-		c.failure = retryable(c.reply)
-		return nil, x.markReply(c.failure)
+		best, c.failure = c, retryable(c.reply)
 	case x.effect == idempotentWrite && code == http.StatusPreconditionFailed:
 		return nil, retry.Permanent(fmt.Errorf("httpretry: HTTP 412 may be due to an earlier copy of the request, whose outcome is unknown: %w", x.doubt))
 	}
-	return best, nil
+	return x.outcomeOf(best)
 }
 
 func isRefusal(reply *http.Response) bool { return reply.StatusCode/100 == 4 }

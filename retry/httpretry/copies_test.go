@@ -62,6 +62,15 @@ func keyedIfPost(ctx context.Context, t *testing.T, method string) *http.Request
 	return req
 }
 
+// withAndWithoutCheck runs a test on virtual time twice, since Check as a transport's check is to change nothing.
+func withAndWithoutCheck(t *testing.T, name string, test func(*testing.T, *testutil.Harness, Option)) {
+	for suffix, opt := range map[string]Option{"": {}, ", with a check": WithCheck(Check)} {
+		t.Run(name+suffix, func(t *testing.T) {
+			testutil.Run(t, func(t *testing.T, h *testutil.Harness) { test(t, h, opt) })
+		})
+	}
+}
+
 func TestRetryThatMeetsAnEarlierCopy(t *testing.T) {
 	for name, c := range map[string]struct {
 		method string
@@ -82,24 +91,22 @@ func TestRetryThatMeetsAnEarlierCopy(t *testing.T) {
 		"412 after no connection":       {"PUT", []fate{notSent, gets(412)}},
 		"412 to a read":                 {"GET", []fate{hangs, gets(412)}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-				var sent atomic.Int32
-				rt := NewTransport(scripted(&sent, c.fates...), twice.WithMaxRetries(3).WithAttemptTimeout(time.Second))
-				code, body, err := fetch(rt, keyedIfPost(h.Context(), t, c.method))
-				require.NoError(t, err)
-				assert.Equal(t, c.fates[len(c.fates)-1].code, code)
-				assert.Equal(t, fmt.Sprint(len(c.fates)), body)
-			})
+		withAndWithoutCheck(t, name, func(t *testing.T, h *testutil.Harness, opt Option) {
+			var sent atomic.Int32
+			rt := NewTransport(scripted(&sent, c.fates...), twice.WithMaxRetries(3).WithAttemptTimeout(time.Second), opt)
+			code, body, err := fetch(rt, keyedIfPost(h.Context(), t, c.method))
+			require.NoError(t, err)
+			assert.Equal(t, c.fates[len(c.fates)-1].code, code)
+			assert.Equal(t, fmt.Sprint(len(c.fates)), body)
 		})
 	}
 }
 
 func TestPreconditionThatAnEarlierCopyMayHaveBrokenIsAnError(t *testing.T) {
 	for want, first := range map[string]fate{"context deadline exceeded": hangs, "unexpected EOF": breaks, "HTTP 502": gets(502)} {
-		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		withAndWithoutCheck(t, want, func(t *testing.T, h *testutil.Harness, opt Option) {
 			var sent atomic.Int32
-			rt := NewTransport(scripted(&sent, first, gets(412)), twice.WithAttemptTimeout(time.Second))
+			rt := NewTransport(scripted(&sent, first, gets(412)), twice.WithAttemptTimeout(time.Second), opt)
 			_, _, err := fetch(rt, keyedIfPost(h.Context(), t, "PUT"))
 			assert.ErrorContains(t, err, "HTTP 412 may be due to an earlier copy of the request, whose outcome is unknown: "+want)
 			assert.EqualValues(t, 2, sent.Load())
@@ -130,19 +137,17 @@ func TestHedgedCopyThatMeetsAnother(t *testing.T) {
 		"a success does not wait":  {"PUT", []fate{hangs, gets(200)}, 2, s},
 		"a read does not wait":     {"GET", []fate{hangs, gets(404)}, 2, s},
 	} {
-		t.Run(name, func(t *testing.T) {
-			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-				var sent atomic.Int32
-				p := twice.WithHedge(s, 1).WithAttemptTimeout(time.Minute)
-				if len(c.fates) == 2 {
-					p = p.If(onlyOutages)
-				}
-				code, body, err := fetch(NewTransport(scripted(&sent, c.fates...), p), keyedIfPost(h.Context(), t, c.method))
-				require.NoError(t, err)
-				assert.Equal(t, c.fates[c.winner-1].code, code)
-				assert.Equal(t, fmt.Sprint(c.winner), body)
-				assert.Equal(t, c.took, h.Elapsed())
-			})
+		withAndWithoutCheck(t, name, func(t *testing.T, h *testutil.Harness, opt Option) {
+			var sent atomic.Int32
+			p := twice.WithHedge(s, 1).WithAttemptTimeout(time.Minute)
+			if len(c.fates) == 2 {
+				p = p.If(onlyOutages)
+			}
+			code, body, err := fetch(NewTransport(scripted(&sent, c.fates...), p, opt), keyedIfPost(h.Context(), t, c.method))
+			require.NoError(t, err)
+			assert.Equal(t, c.fates[c.winner-1].code, code)
+			assert.Equal(t, fmt.Sprint(c.winner), body)
+			assert.Equal(t, c.took, h.Elapsed())
 		})
 	}
 }

@@ -77,21 +77,19 @@ func (x *exchange) attempt(ctx context.Context) (*http.Response, error) {
 	if err := x.launch(ctx, c, body); err != nil {
 		return nil, x.markError(err, &c.conn)
 	}
-	switch {
-	case c.failure != nil:
-		return nil, x.markReply(c.failure)
-	case x.effect != read && isRefusal(c.reply):
+	// A check's error may be final, and would then cancel the copy that is doing the work.
+	if x.effect != read && isRefusal(c.reply) && (c.failure == nil || x.check != nil) {
 		return x.settle(ctx, c)
 	}
-	return c.reply, nil
+	return x.outcomeOf(c)
 }
 
-// markReply tells the policy what may follow a reply whose failure may pass.
-func (x *exchange) markReply(failure error) error {
-	if !x.canRepeatAfterReply() {
-		return fault.Unrepeatable(failure)
+// outcomeOf tells the policy what may follow a reply. The reply goes with a failure too, which may be a skip.
+func (x *exchange) outcomeOf(c *call) (*http.Response, error) {
+	if c.failure != nil && !x.canRepeatAfterReply() {
+		return c.reply, fault.Unrepeatable(c.failure)
 	}
-	return failure
+	return c.reply, c.failure
 }
 
 // markError tells the policy what may follow a request that got no reply.

@@ -16,7 +16,7 @@ import (
 // TRACE, PUT, DELETE, or with an Idempotency-Key or X-Idempotency-Key that is not blank.
 // Its body, if any, has a GetBody or can seek, as a file can. Any other request is
 // retried only when the server cannot have acted on it. A malformed request, a refused
-// certificate and refused credentials never are.
+// certificate and refused credentials never are. [WithCheck] changes which replies are retried.
 //
 // A write can be refused because of its own copy. So a 4xx to a hedged write waits for the
 // other copies, and loses to a success. After a copy that got no reply or a 5xx, a 409 is
@@ -34,12 +34,18 @@ import (
 //
 // The attempt timeout ends with the reply's headers. What happens while the
 // caller reads the body is not retried; for that, read it inside [retry.Do].
-func NewTransport(base http.RoundTripper, p retry.Policy) http.RoundTripper {
+func NewTransport(base http.RoundTripper, p retry.Policy, opts ...Option) http.RoundTripper {
 	if base == nil {
 		base = http.DefaultTransport
 	}
+	r := route{base: base, handshakes: newHandshakeWatch()}
+	for _, opt := range opts {
+		if opt.check != nil {
+			r.check = opt.check
+		}
+	}
 	p = p.OnRetry(drainReplies)
-	return &transport{route: route{base, newHandshakeWatch()}, policy: p, unhedged: p.WithHedge(0, 0)}
+	return &transport{route: r, policy: p, unhedged: p.WithHedge(0, 0)}
 }
 
 type transport struct {
@@ -52,6 +58,7 @@ type transport struct {
 type route struct {
 	base       http.RoundTripper
 	handshakes *handshakeWatch
+	check      func(*http.Response) error // nil for the table of statuses
 }
 
 // CloseIdleConnections is found by http.Client's method of that name.

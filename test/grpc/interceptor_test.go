@@ -237,6 +237,28 @@ func TestBreaker(t *testing.T) {
 	})
 }
 
+// Ten failures overrule a health check that passes only if they are known to mean an outage.
+func TestUnavailableIsKnownToMeanAnOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		handle handler
+		known  bool
+	}{
+		"Unavailable":             {failing(codes.Unavailable), true},
+		"Unavailable with a hint": {hinting(codes.Unavailable, time.Second), true},
+		"ResourceExhausted":       {hinting(codes.ResourceExhausted, time.Second), false},
+	} {
+		run(t, name, func(t *testing.T) {
+			breaker := retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { return nil }})
+			s := serve(t, retry.MaxRetries(0).WithBreaker(breaker), c.handle)
+			for range 10 {
+				_, err := s.call(t.Context())
+				require.Error(t, err)
+			}
+			assert.Equal(t, c.known, breaker.IsOpen())
+		})
+	}
+}
+
 // numbered puts the call's number in its reply, header and trailer.
 func numbered(ctx context.Context, n int) (*response, error) {
 	number := metadata.Pairs("call", strconv.Itoa(n))

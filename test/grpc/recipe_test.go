@@ -63,7 +63,7 @@ func retrying(policy retry.Policy, logger *slog.Logger, methods ...string) grpc.
 // conflicts are the refusals that another copy of the same call can cause.
 var conflicts = []codes.Code{codes.Aborted, codes.AlreadyExists, codes.FailedPrecondition, codes.NotFound}
 
-// mark tells the policy whether to retry err, and how soon.
+// mark tells the policy whether to retry err, how soon, and whether it means an outage.
 func mark(err error, pushback []string, repeated bool) error {
 	var hints []time.Duration
 	for _, detail := range status.Convert(err).Details() {
@@ -79,6 +79,9 @@ func mark(err error, pushback []string, repeated bool) error {
 		hints = append(hints, time.Duration(ms)*time.Millisecond)
 	}
 	code := status.Code(err)
+	if code == codes.Unavailable {
+		err = retry.Outage(err)
+	}
 	passing := code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Aborted && repeated
 	switch {
 	case len(hints) > 0 && (passing || code == codes.ResourceExhausted):

@@ -8,8 +8,6 @@ import (
 	"os"
 	"testing"
 	"time"
-
-	"github.com/rebound-go/rebound/retry"
 )
 
 func main() {
@@ -26,8 +24,6 @@ func main() {
 func compare(t *testing.T, out io.Writer, s scenario) {
 	_, _ = fmt.Fprintf(out, "%d messages a second for %v. The service is down from %v to %v.\n"+
 		"One message in %d is poison, and gets the same error.\n", s.perSecond, s.length, s.downAt, s.upAt, poisonEvery)
-	plain := retry.MaxRetries(2)
-	_, _ = fmt.Fprint(out, "\nWithout a breaker\n", s.play(t, plain))
-	guarded := plain.WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
-	_, _ = fmt.Fprint(out, "\nWith a breaker\n", s.play(t, guarded))
+	_, _ = fmt.Fprint(out, "\nWithout a breaker\n", s.play(t, false))
+	_, _ = fmt.Fprint(out, "\nWith a breaker\n", s.play(t, true))
 }

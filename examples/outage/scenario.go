@@ -29,7 +29,7 @@ func isPoison(message int) bool { return message%poisonEvery == poisonEvery/2 }
 
 func (s scenario) isDown(now time.Duration) bool { return s.downAt <= now && now < s.upAt }
 
-func (s scenario) play(t *testing.T, policy retry.Policy) *timeline {
+func (s scenario) play(t *testing.T, withBreaker bool) *timeline {
 	line := newTimeline(s)
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		// The buffer is the broker, where messages wait while the consumer takes none.
@@ -37,11 +37,23 @@ func (s scenario) play(t *testing.T, policy retry.Policy) *timeline {
 		total := int(s.length / gap)
 		messages := operators.Buffer(operators.Take(observable.Interval(gap), total), total)
 
-		results := retry.Each(messages, policy, retry.EachOptions[int]{Workers: 32}, func(_ context.Context, message int) (struct{}, error) {
+		// The health check is a call like any other, and is counted as one.
+		call := func(context.Context) error {
 			began := h.Elapsed()
 			line.called(began)
 			time.Sleep(callTakes)
-			if s.isDown(began) || isPoison(message) {
+			if s.isDown(began) {
+				return errService
+			}
+			return nil
+		}
+		policy := retry.MaxRetries(2)
+		if withBreaker {
+			policy = policy.WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: call}))
+		}
+
+		results := retry.Each(messages, policy, retry.EachOptions[int]{Workers: 32}, func(ctx context.Context, message int) (struct{}, error) {
+			if call(ctx) != nil || isPoison(message) {
 				return struct{}{}, errService
 			}
 			return struct{}{}, nil

@@ -93,7 +93,7 @@ func parse(args []string, piped bool, stderr io.Writer) (options, error) {
 	flags.StringVar(&opts.to, "to", "", "the `URL` to post each line to; without it, a demonstration runs")
 	flags.IntVar(&opts.workers, "workers", 8, "requests in flight at once")
 	flags.IntVar(&opts.retries, "retries", 5, "retries for each line")
-	flags.DurationVar(&opts.patience, "patience", 30*time.Second, "how long failing lines wait for another to get through, once no line is untried")
+	flags.DurationVar(&opts.patience, "patience", 30*time.Second, "how long failing lines wait for others to get through, once no line is untried")
 	flags.StringVar(&opts.key, "key", "", "keep the order of lines that have the same value in this top-level `FIELD`")
 	flags.Usage = func() {
 		_, _ = fmt.Fprintln(stderr, "usage: relay [-to URL] [-workers N] [-retries N] [-patience D] [-key FIELD] [FILE]")

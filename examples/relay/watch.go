@@ -30,6 +30,8 @@ func newWatch(books *ledger, patience time.Duration) *watch {
 	w := &watch{books: books, patience: patience}
 	// Somebody is watching, so probes come often: by default after 1 s, doubling to 5 s.
 	cooldown := backoff.Exponential(min(patience/30, time.Second), min(patience/6, 30*time.Second))
+	// There is no Check, since all that the relay may do with its URL is to post a line.
+	// Patience is set, so it limits the wait after a 503 or a refused connection too.
 	w.breaker = retry.NewBreaker(retry.BreakerOptions{Patience: patience, Cooldown: backoff.Jitter(cooldown, 0.2), OnChange: w.changed})
 	return w
 }
@@ -73,7 +75,7 @@ func (w *watch) reason(now retry.Snapshot) string {
 		return fmt.Sprintf("for the endpoint (%v); lines held: %d, of which %d are untried. They give up %v after the last is tried, and Ctrl-C writes them out now",
 			failure, now.Queued+now.Running+now.Waiting, now.Queued, w.patience)
 	case now.Waiting > 0:
-		return fmt.Sprintf("to retry (%v); lines that have failed: %d. One with no retries left gives up when another line gets through, or after %v",
+		return fmt.Sprintf("to retry (%v); lines that have failed: %d. One with no retries left gives up when other lines get through, or after %v",
 			failure, now.Waiting, w.patience)
 	case now.Running > 0:
 		return fmt.Sprintf("for replies, %v at most; requests in flight: %d", attemptTimeout, now.Running)

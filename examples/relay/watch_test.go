@@ -54,10 +54,13 @@ func TestOutageFailsNoLine(t *testing.T) {
 func TestEveryLineIsWrittenOutWhenPatienceEnds(t *testing.T) {
 	t.Parallel()
 	input := strings.Repeat("1\n", 30)
-	code, stdout, stderr := relayText(t, input, "-to", newSink(t, alwaysDown).URL, "-patience", "20ms")
-	assert.Equal(t, exitFailed, code)
-	assert.Equal(t, input, stdout)
-	assert.Contains(t, stderr, "0 delivered, 30 failed")
+	for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests} {
+		s := newSink(t, func(string, int, http.ResponseWriter, *http.Request) int { return status })
+		code, stdout, stderr := relayText(t, input, "-to", s.URL, "-patience", "20ms")
+		assert.Equal(t, exitFailed, code)
+		assert.Equal(t, input, stdout)
+		assert.Contains(t, stderr, "0 delivered, 30 failed")
+	}
 }
 
 func TestStopInAnOutageWritesOutEveryLine(t *testing.T) {

@@ -62,7 +62,7 @@ func run(ctx context.Context, brokers string, out io.Writer) error {
 
 	group := []kgo.Opt{seeds, kgo.ConsumerGroup("rebound-example"), kgo.ConsumeTopics(topic)}
 	// The breaker holds the orders back while the kitchen is down, so that only poison is set aside.
-	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: isClosed}))
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
 		Workers:    4,
 		DeadLetter: kafkaretry.DeadLetterTo(producer, deadTopic),
@@ -77,16 +77,15 @@ func run(ctx context.Context, brokers string, out io.Writer) error {
 	})
 }
 
-var errClosed = errors.New("the kitchen is closed")
-
-func isClosed(err error) bool { return errors.Is(err, errClosed) }
+// ping is the health check. A real one would ask the service that cook calls, as db.PingContext does.
+func ping(context.Context) error { return nil }
 
 func cook(ctx context.Context, record *kgo.Record) (string, error) {
 	switch order := string(record.Value); {
 	case order == "poison":
 		return "", errors.New("burnt")
 	case order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1:
-		return "", errClosed
+		return "", errors.New("the oven is cold")
 	}
 	return "served", nil
 }

@@ -23,8 +23,6 @@ import (
 
 var orders = []string{"tea", "flaky scones", "poison", "jam"}
 
-var errOvenOff = errors.New("the oven is off")
-
 func main() {
 	url := flag.String("server", "", "the `URL` of a NATS server with JetStream")
 	flag.Parse()
@@ -63,8 +61,8 @@ func serve(ctx context.Context, js jetstream.JetStream, out io.Writer) error {
 		return err
 	}
 
-	// While the oven is off, orders wait for it. Only a burnt one becomes a dead letter.
-	breaker := retry.NewBreaker(retry.BreakerOptions{IsOutage: func(err error) bool { return errors.Is(err, errOvenOff) }})
+	// While the health check fails, orders wait. Only a burnt one becomes a dead letter.
+	breaker := retry.NewBreaker(retry.BreakerOptions{Check: ping})
 	results := natsretry.Consume(consumer, retry.MaxRetries(2).WithBreaker(breaker), retry.EachOptions[jetstream.Msg]{
 		Workers:    4,
 		DeadLetter: natsretry.DeadLetterTo(js, name+".dead"),
@@ -84,12 +82,15 @@ func serve(ctx context.Context, js jetstream.JetStream, out io.Writer) error {
 	return err
 }
 
+// ping is the health check. A real one would ask the service that cook calls, as db.PingContext does.
+func ping(context.Context) error { return nil }
+
 func cook(ctx context.Context, msg jetstream.Msg) (string, error) {
 	switch order := string(msg.Data()); {
 	case order == "poison":
 		return "", errors.New("burnt")
 	case order == "flaky scones" && retry.AttemptFrom(ctx).Number == 1:
-		return "", errOvenOff
+		return "", errors.New("the oven is cold")
 	}
 	return "served", nil
 }

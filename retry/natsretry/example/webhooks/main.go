@@ -8,8 +8,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -21,6 +19,7 @@ import (
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/httpretry"
 	"github.com/rebound-go/rebound/retry/natsretry"
 	"github.com/rebound-go/rebound/retry/natsretry/example/internal/embedded"
 )
@@ -29,7 +28,8 @@ var (
 	tenants = []string{"acme", "globex", "initech"}
 	events  = []string{"created", "paid", "shipped"}
 
-	errDown = errors.New("the endpoint is down")
+	// schedule has the wait before each retry.
+	schedule = []time.Duration{50 * time.Millisecond, 300 * time.Millisecond, 600 * time.Millisecond, time.Second}
 )
 
 func main() {
@@ -93,7 +93,7 @@ func (s *sender) sendUntil(ctx context.Context, js jetstream.JetStream, left int
 	}
 	policies := map[string]retry.Policy{}
 	for _, tenant := range tenants {
-		policies[tenant] = newPolicy()
+		policies[tenant] = s.newPolicy(tenant)
 	}
 	stop := make(chan struct{})
 	results := natsretry.Consume(consumer, retry.Policy{}, retry.EachOptions[jetstream.Msg]{
@@ -109,7 +109,7 @@ func (s *sender) sendUntil(ctx context.Context, js jetstream.JetStream, left int
 		if r.Err != nil {
 			s.log.Printf("%s %s: dead letter: %v", tenantOf(r.Input), r.Input.Data(), r.Err)
 		} else {
-			s.log.Printf("%s %s: delivered at attempt %d", tenantOf(r.Input), r.Input.Data(), r.Attempts)
+			s.log.Printf("%s %s: delivered", tenantOf(r.Input), r.Input.Data())
 		}
 		s.left--
 		if s.left == left {
@@ -121,31 +121,39 @@ func (s *sender) sendUntil(ctx context.Context, js jetstream.JetStream, left int
 
 // newPolicy returns one tenant's policy. With a limiter and a breaker of its own, a
 // tenant that is slow or down holds up no other.
-func newPolicy() retry.Policy {
-	return retry.MaxRetries(4).
-		WithBackoff(backoff.Sequence(50*time.Millisecond, 300*time.Millisecond, 600*time.Millisecond, time.Second)).
+func (s *sender) newPolicy(tenant string) retry.Policy {
+	var length time.Duration
+	for _, wait := range schedule {
+		length += wait
+	}
+	breaker := retry.NewBreaker(retry.BreakerOptions{
+		// These tenants answer HEAD. Leave the check out for one that takes only webhooks.
+		Check: func(ctx context.Context) error { return s.send(ctx, http.MethodHead, tenant, nil) },
+		// Otherwise a schedule of several days would be cut short for a tenant that is down.
+		Patience: length,
+	})
+	return retry.MaxRetries(len(schedule)).
+		WithBackoff(backoff.Sequence(schedule...)).
 		WithAttemptTimeout(10 * time.Second).
 		WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 20, Concurrent: 2})).
-		WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: func(err error) bool { return errors.Is(err, errDown) }}))
+		WithBreaker(breaker)
 }
 
 func tenantOf(msg jetstream.Msg) string { return strings.TrimPrefix(msg.Subject(), "webhooks.") }
 
-func (s *sender) post(ctx context.Context, msg jetstream.Msg) (none struct{}, _ error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.baseURL+"/"+tenantOf(msg), bytes.NewReader(msg.Data()))
+func (s *sender) post(ctx context.Context, msg jetstream.Msg) (struct{}, error) {
+	return struct{}{}, s.send(ctx, http.MethodPost, tenantOf(msg), msg.Data())
+}
+
+func (s *sender) send(ctx context.Context, method, tenant string, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, method, s.baseURL+"/"+tenant, bytes.NewReader(body))
 	if err != nil {
-		return none, retry.Permanent(err)
+		return retry.Permanent(err)
 	}
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return none, fmt.Errorf("%w: %w", errDown, err)
+		return err
 	}
 	_ = reply.Body.Close()
-	switch {
-	case reply.StatusCode == http.StatusServiceUnavailable:
-		return none, errDown
-	case reply.StatusCode >= http.StatusMultipleChoices:
-		return none, errors.New(reply.Status)
-	}
-	return none, nil
+	return httpretry.Check(reply)
 }

@@ -16,17 +16,27 @@ import (
 
 var errUnavailable = errors.New("unavailable")
 
+// downUntil returns the health check of a service that comes up at that time.
+func downUntil(h *testutil.Harness, up time.Duration) func(context.Context) error {
+	return func(context.Context) error {
+		if h.Elapsed() < up {
+			return errUnavailable
+		}
+		return nil
+	}
+}
+
 func TestOnlyPoisonGivesUpInAnOutage(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		orders := observable.Range(0, 100)
-		ship := func(_ context.Context, order int) (string, error) {
-			if h.Elapsed() < 5*time.Minute || order == 50 {
+		orders, ping := observable.Range(0, 100), downUntil(h, 5*time.Minute)
+		ship := func(ctx context.Context, order int) (string, error) {
+			if ping(ctx) != nil || order == 50 {
 				return "", errUnavailable
 			}
 			return "shipped", nil
 		}
 
-		breaker := retry.NewBreaker(retry.BreakerOptions{})
+		breaker := retry.NewBreaker(retry.BreakerOptions{Check: ping})
 		policy := retry.MaxRetries(2).WithBreaker(breaker)
 		results := retry.Each(orders, policy, retry.EachOptions[int]{Workers: 32}, ship)
 

@@ -60,16 +60,17 @@ func TestConsumerRidesOutAnOutage(t *testing.T) {
 		for amount := range 100 {
 			broker.Publish("", amount)
 		}
-		charge := func(_ context.Context, m Message) (int, error) {
-			if h.Elapsed() < 5*time.Minute || m.Value == 13 {
-				return 0, errors.New("503")
+		ping := downUntil(h, 5*time.Minute)
+		charge := func(ctx context.Context, m Message) (int, error) {
+			if m.Value == 13 {
+				return 0, errUnavailable
 			}
-			return m.Value, nil
+			return m.Value, ping(ctx)
 		}
 		report := func(retry.Result[Message, int]) error { return nil }
 		time.AfterFunc(time.Hour, func() { close(shutdown) })
 
-		policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+		policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 		results := consumer.Consume(broker.Source(), policy, retry.EachOptions[Message]{
 			Workers:    8,
 			DeadLetter: broker.DeadLetter,

@@ -59,6 +59,27 @@ func TestAdapter(t *testing.T) {
 	})
 }
 
+func TestConsumeAsDocumented(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		type Order = message
+		broker := consumertest.NewLog[string](consumertest.LogOptions{})
+		broker.Publish("", "poison")
+		source, shutdown, charge := broker.Source(), make(chan struct{}), fail
+		ping := func(context.Context) error { return nil }
+
+		policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
+		results := consumer.Consume(source, policy, retry.EachOptions[Order]{
+			Workers:    8,
+			DeadLetter: broker.DeadLetter,
+			Stop:       shutdown,
+		}, charge)
+
+		subscribe(h.Context(), results)
+		h.Advance(time.Second)
+		assert.Len(t, broker.DeadLetters(), 1, "with a check, poison needs no other traffic")
+	})
+}
+
 func TestOutageAndCrash(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		type Order = consumertest.Message[int]
@@ -66,14 +87,15 @@ func TestOutageAndCrash(t *testing.T) {
 		for amount := range 100 {
 			broker.Publish("", amount)
 		}
-		charge := func(context.Context, Order) (string, error) {
+		ping := func(context.Context) error {
 			if h.Elapsed() < 10*time.Minute {
-				return "", errors.New("503")
+				return errors.New("the bank is down")
 			}
-			return "charged", nil
+			return nil
 		}
+		charge := func(ctx context.Context, _ Order) (string, error) { return "charged", ping(ctx) }
 		start := func(ctx context.Context) {
-			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 			opts := retry.EachOptions[Order]{Workers: 8, DeadLetter: broker.DeadLetter}
 			consumer.Consume(broker.Source(), policy, opts, charge).Subscribe(ctx, func(retry.Result[Order, string]) {})
 		}

@@ -47,6 +47,7 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	c := documented(t)
 	c.send(&kgo.Record{Topic: c.in, Value: []byte("7"), Headers: traced})
 	brokers, producer, shutdown := c.addrs, c.producer, make(chan struct{})
+	ping := func(context.Context) error { return nil }
 	handle := func(_ context.Context, r *kgo.Record) (int, error) {
 		if r.Offset == 0 {
 			return 0, retry.Permanent(errFlaky)
@@ -55,7 +56,7 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	}
 
 	group := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("in")}
-	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 	results := kafkaretry.Consume(group, policy, retry.EachOptions[*kgo.Record]{
 		Workers:    8,
 		DeadLetter: kafkaretry.DeadLetterTo(producer, "dead"),
@@ -63,7 +64,7 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	}, handle)
 
 	letters := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("replay"), kgo.ConsumeTopics("dead")}
-	patient := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{IsOutage: kerr.IsRetriable}))
+	patient := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: producer.Ping, IsOutage: kerr.IsRetriable}))
 	replayed := kafkaretry.Consume(letters, patient, retry.EachOptions[*kgo.Record]{},
 		func(ctx context.Context, letter *kgo.Record) (struct{}, error) {
 			return struct{}{}, kafkaretry.Replay(ctx, producer, letter)

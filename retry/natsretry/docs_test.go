@@ -42,9 +42,10 @@ func TestConsumeAsDocumented(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jetstream.ConsumerConfig{})
 	js, consumer, handle, shutdown := r.js, r.consumer, r.flaky, make(chan struct{})
+	ping := func(context.Context) error { return nil }
 	r.publish(1)
 
-	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 	results := natsretry.Consume(consumer, policy, retry.EachOptions[jetstream.Msg]{
 		Workers:    8,
 		Key:        jetstream.Msg.Subject,

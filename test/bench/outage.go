@@ -1,123 +1,135 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"sync"
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
-	"github.com/rebound-go/rebound/retry"
-	"github.com/rebound-go/rebound/testutil"
+	"github.com/rebound-go/rebound/test/incident"
 )
 
-const (
-	outageWorkers = 32
-	busyGap       = 10 * time.Millisecond
-	callTakes     = 20 * time.Millisecond
-	// overtime is how long a consumer gets after the last message has arrived.
-	overtime = time.Hour
-)
+// match is an incident that every consumer meets, and the rows that it gives the table.
+type match struct {
+	title    string
+	incident incident.Incident
+	entry    incident.Entry // Rebound's
+	rows     []row
+}
 
-var errService = errors.New("HTTP 500")
-
-// incident is steady traffic, and what goes wrong with it.
-type incident struct {
-	messages     int
-	gap          time.Duration
-	downAt, upAt time.Duration
-	isPoison     func(message int) bool
+type row struct {
+	title string
+	cell  func(incident.Damage) string
 }
 
 var (
-	longOutage  = incident{240_000, busyGap, 2 * time.Minute, 32 * time.Minute, func(m int) bool { return m%1000 == 500 }}
-	quietOutage = incident{240, 10 * time.Second, 2 * time.Minute, 32 * time.Minute, func(int) bool { return false }}
-	poisonBurst = incident{messages: 30_000, gap: busyGap, isPoison: func(m int) bool { return m < 60 }}
+	onePartition = incident.Log(1)
+
+	lost  = []row{{"lost", func(d incident.Damage) string { return fmt.Sprint(d.Lost) + stuckNote(d) }}}
+	load  = row{"failed calls", func(d incident.Damage) string { return fmt.Sprint(d.DeadCalls) }}
+	lag   = row{"resumes after", func(d incident.Damage) string { return roughly(d.Resumed) }}
+	delay = []row{{"delay", delayCell}}
+
+	matches = []match{
+		{"busy", incident.Busy.Times(10), incident.Each, append(lost, load, lag)},
+		{"busy, in order", incident.Busy, onePartition, lost},
+		{"quiet", incident.Quiet, incident.Each, lost},
+		{"backlog", incident.Backlog, incident.Each, lost},
+		{"skips", incident.Skips, incident.Each, lost},
+		{"brownout", incident.Brownout, incident.Each, lost},
+		{"shard", incident.Shard, incident.Each, lost},
+		{"crash loop, in order", incident.CrashLoop, onePartition, lost},
+		{"collapse", incident.Collapse, incident.Each, lost},
+		{"herd", incident.Herd, incident.Streams, delay},
+		{"rare poison, in order", incident.RarePoison, onePartition, delay},
+		{"poison run", incident.PoisonInRow, incident.Each, delay},
+		{"poison run, in order", incident.PoisonInRow, onePartition, delay},
+		{"much poison", incident.MuchPoison, incident.Each, delay},
+	}
 )
 
-// damage is what an incident has cost.
-type damage struct {
-	delivered, healthyLost, poisonLost int
-	deadCalls                          int
-	resumed                            time.Duration // from the outage's end to the next delivery
-	longestDelay                       time.Duration // of a healthy message
-}
+const outageHeading = "| incident | default | told | `Check` | Watermill | failsafe-go |\n| --- | --: | --: | --: | --: | --: |\n"
 
-// scene is one consumer's way through an incident. It is safe for concurrent use.
-type scene struct {
-	incident
-	began time.Time
-	mu    sync.Mutex
-	damage
-}
-
-// consumer handles the scene's messages until all are finished, or ctx ends.
-type consumer struct {
-	name string
-	run  func(ctx context.Context, s *scene)
-}
-
-func (in incident) play(t *testing.T, c consumer) damage {
-	s := &scene{incident: in}
-	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
-		s.began = time.Now()
-		ctx, cancel := context.WithTimeout(h.Context(), in.arrival(in.messages)+overtime)
-		defer cancel()
-		c.run(ctx, s)
-	})
-	return s.damage
-}
-
-func (in incident) arrival(message int) time.Duration { return time.Duration(message+1) * in.gap }
-
-// call is the service.
-func (s *scene) call(message int) error {
-	now := time.Since(s.began)
-	down := s.downAt <= now && now < s.upAt
-	time.Sleep(callTakes)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if down {
-		s.deadCalls++
+// play returns the damage in each column.
+func (m match) play(t *testing.T) (columns []incident.Damage) {
+	for _, u := range []incident.Setup{{}, {Known: true, ErrSkip: true}, {Check: true}} {
+		columns = append(columns, m.incident.Play(t, m.entry.With(u)))
 	}
-	if down || s.isPoison(message) {
-		return errService
-	}
-	s.delivered++
-	s.longestDelay = max(s.longestDelay, now-s.arrival(message))
-	if s.resumed == 0 && now >= s.upAt {
-		s.resumed = now + callTakes - s.upAt
-	}
-	return nil
-}
-
-func (s *scene) deadLetter(message int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.isPoison(message) {
-		s.poisonLost++
-	} else {
-		s.healthyLost++
-	}
-}
-
-func (s *scene) unfinished() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.messages - s.delivered - s.healthyLost - s.poisonLost
-}
-
-func reboundConsumer(ctx context.Context, s *scene) {
-	messages := operators.Buffer(operators.Take(observable.Interval(s.gap), s.messages), s.messages)
-	p := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
-	results := retry.Each(messages, p, retry.EachOptions[int]{Workers: outageWorkers}, func(_ context.Context, message int) (struct{}, error) {
-		return struct{}{}, s.call(message)
-	})
-	<-results.Subscribe(ctx, func(r retry.Result[int, struct{}]) {
-		if r.Err != nil {
-			s.deadLetter(r.Input)
+	for _, p := range []peer{watermillHandler, failsafeHandler} {
+		var tries []incident.Damage
+		for _, u := range setups(m.entry == onePartition) {
+			tries = append(tries, m.incident.Play(t, u.consumer(p)))
 		}
-	}).Done()
+		columns = append(columns, slices.MinFunc(tries, byHarm))
+	}
+	return columns
+}
+
+func byHarm(a, b incident.Damage) int {
+	return cmp.Or(cmp.Compare(a.Lost+a.Stuck, b.Lost+b.Stuck), cmp.Compare(a.LongestDelay, b.LongestDelay))
+}
+
+func stuckNote(d incident.Damage) string {
+	if d.Stuck > 0 {
+		return ", stuck"
+	}
+	return ""
+}
+
+func delayCell(d incident.Damage) string {
+	cell := roughly(d.LongestDelay)
+	if d.Stuck > 0 {
+		cell = "stuck"
+	}
+	if d.Lost > 0 {
+		cell += fmt.Sprintf(", %d lost", d.Lost)
+	}
+	return cell
+}
+
+func roughly(d time.Duration) string {
+	if d >= 2*time.Minute {
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	}
+	return fmt.Sprintf("%.0f s", d.Seconds())
+}
+
+func outageTable(t *testing.T, matches []match) string {
+	var table strings.Builder
+	table.WriteString(outageHeading)
+	for _, m := range matches {
+		columns := m.play(t)
+		for _, r := range m.rows {
+			fmt.Fprintf(&table, "| %s: %s |", m.title, r.title)
+			for _, d := range columns {
+				fmt.Fprintf(&table, " %s |", r.cell(d))
+			}
+			table.WriteString("\n")
+		}
+	}
+	return table.String()
+}
+
+// compareOutages plays the incidents, publishes them, and exits. It runs as a test because
+// the virtual clock needs one.
+func compareOutages() {
+	run := func(t *testing.T) {
+		table := outageTable(t, matches)
+		fmt.Print(table)
+		if !t.Failed() {
+			ok(publishOutages("docs/outages.md", table))
+		}
+	}
+	testing.Main(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "Outages", F: run}}, nil, nil)
+}
+
+func publishOutages(path, table string) error {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("run this from the repository's root: %w", err)
+	}
+	return os.WriteFile(path, figures.ReplaceAllLiteral(page, []byte("<!-- figures -->\n"+table+"<!-- /figures -->")), 0o644)
 }

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -13,6 +13,8 @@ import (
 	"github.com/failsafe-go/failsafe-go/circuitbreaker"
 	"github.com/failsafe-go/failsafe-go/retrypolicy"
 	"github.com/sony/gobreaker"
+
+	"github.com/rebound-go/rebound/test/incident"
 )
 
 // The peers get Rebound's threshold, its longest cooldown and its backoff.
@@ -20,48 +22,44 @@ const (
 	peerThreshold = 10
 	peerCooldown  = 30 * time.Second
 	peerBackoff   = 100 * time.Millisecond
-	peerPoll      = time.Second // a worker's rest after the breaker has refused it
+	peerJitter    = 0.33        // to either side, so that the longest wait is twice the shortest
+	peerPoll      = time.Second // a worker's mean rest after the breaker has refused it
 )
-
-var consumers = []consumer{
-	{"Rebound", reboundConsumer},
-	{"Watermill, breaker outside", setup{}.workers(watermillHandler)},
-	{"Watermill, breaker inside", setup{inside: true}.workers(watermillHandler)},
-	{"Watermill, inside, requeue", setup{inside: true, requeue: true}.workers(watermillHandler)},
-	{"failsafe, breaker outside", setup{}.workers(failsafeHandler)},
-	{"failsafe, breaker inside", setup{inside: true}.workers(failsafeHandler)},
-	{"failsafe, inside, requeue", setup{inside: true, requeue: true}.workers(failsafeHandler)},
-}
 
 // setup is one way to use a peer. In all of them, a message that the breaker refuses is
 // no dead letter: it is handled again later, with all its retries.
 type setup struct {
 	inside  bool // the breaker sees each attempt, and not just the outcome of the retries
 	requeue bool // a refused message goes to the back of the queue, and so loses its order
+	inOrder bool // there is one worker
+}
+
+func setups(inOrder bool) []setup {
+	if inOrder {
+		return []setup{{inOrder: true}, {inOrder: true, inside: true}}
+	}
+	return []setup{{}, {inside: true}, {inside: true, requeue: true}}
 }
 
 // peerHandler delivers or dead-letters a message, unless the breaker refuses it.
 type peerHandler func(message int) (refused bool)
 
-func (u setup) workers(build func(*scene, setup) peerHandler) func(context.Context, *scene) {
-	return func(ctx context.Context, s *scene) {
-		queue, handle := make(chan int, s.messages), build(s, u)
-		ctx, finish := context.WithCancel(ctx)
-		defer finish()
-		var workers sync.WaitGroup
-		for range outageWorkers {
-			workers.Go(func() {
-				for ctx.Err() == nil && s.unfinished() > 0 {
+type peer func(context.Context, *incident.Scene, setup) peerHandler
+
+func (u setup) consumer(p peer) incident.Consumer {
+	return func(ctx context.Context, s *incident.Scene) func(int) {
+		queue, handle, workers := make(chan int, s.Messages), p(ctx, s, u), s.Workers()
+		if u.inOrder {
+			workers = 1
+		}
+		for range workers {
+			go func() {
+				for ctx.Err() == nil {
 					u.work(ctx, queue, handle)
 				}
-				finish()
-			})
+			}()
 		}
-		for m := range s.messages {
-			time.Sleep(s.gap)
-			queue <- m
-		}
-		workers.Wait()
+		return func(m int) { queue <- m }
 	}
 }
 
@@ -70,7 +68,7 @@ func (u setup) work(ctx context.Context, queue chan int, handle peerHandler) {
 	case <-ctx.Done():
 	case m := <-queue:
 		for handle(m) && ctx.Err() == nil {
-			time.Sleep(peerPoll)
+			time.Sleep(peerPoll/2 + rand.N(peerPoll))
 			if u.requeue {
 				queue <- m
 				return
@@ -83,24 +81,24 @@ func failsafeBreaker() circuitbreaker.CircuitBreaker[int] {
 	return circuitbreaker.NewBuilder[int]().WithFailureThreshold(peerThreshold).WithSuccessThreshold(1).WithDelay(peerCooldown).Build()
 }
 
-func failsafeHandler(s *scene, u setup) peerHandler {
-	retries := retrypolicy.NewBuilder[int]().WithMaxRetries(2).WithBackoff(peerBackoff, peerCooldown).
+func failsafeHandler(ctx context.Context, s *incident.Scene, u setup) peerHandler {
+	retries := retrypolicy.NewBuilder[int]().WithMaxRetries(s.Retries()).WithBackoff(peerBackoff, peerCooldown).WithJitterFactor(peerJitter).
 		AbortOnErrors(circuitbreaker.ErrOpen).ReturnLastFailure().Build()
 	guarded := failsafe.With(failsafeBreaker(), retries)
 	if u.inside {
 		guarded = failsafe.With(retries, failsafeBreaker())
 	}
 	return func(m int) bool {
-		err := guarded.Run(func() error { return s.call(m) })
+		err := guarded.WithContext(ctx).Run(func() error { return s.Handle(ctx, m) })
 		refused := errors.Is(err, circuitbreaker.ErrOpen)
 		if err != nil && !refused {
-			s.deadLetter(m)
+			s.DeadLetter(m)
 		}
 		return refused
 	}
 }
 
-func watermillHandler(s *scene, u setup) peerHandler {
+func watermillHandler(ctx context.Context, s *incident.Scene, u setup) peerHandler {
 	reached := func(err error) bool {
 		return !errors.Is(err, gobreaker.ErrOpenState) && !errors.Is(err, gobreaker.ErrTooManyRequests)
 	}
@@ -108,7 +106,7 @@ func watermillHandler(s *scene, u setup) peerHandler {
 		Timeout: peerCooldown, ReadyToTrip: func(c gobreaker.Counts) bool { return c.ConsecutiveFailures >= peerThreshold },
 	}).Middleware
 	inner := middleware.Retry{
-		MaxRetries: 2, InitialInterval: peerBackoff, MaxInterval: peerCooldown, Multiplier: 2,
+		MaxRetries: s.Retries(), InitialInterval: peerBackoff, MaxInterval: peerCooldown, Multiplier: 2, RandomizationFactor: peerJitter,
 		ShouldRetry: func(p middleware.RetryParams) bool { return reached(p.Err) },
 	}.Middleware
 	if u.inside {
@@ -116,20 +114,22 @@ func watermillHandler(s *scene, u setup) peerHandler {
 	}
 	poisonQueue := must(middleware.PoisonQueueWithFilter(poisonTopic{s}, "poison", reached))
 	handle := poisonQueue(outer(inner(func(m *message.Message) ([]*message.Message, error) {
-		return nil, s.call(must(strconv.Atoi(m.UUID)))
+		return nil, s.Handle(ctx, must(strconv.Atoi(m.UUID)))
 	})))
 	return func(m int) bool {
-		_, err := handle(message.NewMessage(strconv.Itoa(m), nil))
+		msg := message.NewMessage(strconv.Itoa(m), nil)
+		msg.SetContext(ctx)
+		_, err := handle(msg)
 		return err != nil
 	}
 }
 
 // poisonTopic is the message.Publisher of Watermill's dead letters.
-type poisonTopic struct{ *scene }
+type poisonTopic struct{ *incident.Scene }
 
 func (p poisonTopic) Publish(_ string, messages ...*message.Message) error {
 	for _, m := range messages {
-		p.deadLetter(must(strconv.Atoi(m.UUID)))
+		p.DeadLetter(must(strconv.Atoi(m.UUID)))
 	}
 	return nil
 }

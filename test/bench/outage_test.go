@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/xml"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,27 +8,34 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/test/incident"
 )
 
-func TestEveryConsumerFinishesAnOutageBehindItsBreaker(t *testing.T) {
-	short := incident{600, busyGap, time.Second, 5 * time.Second, func(m int) bool { return m == 50 }}
-	for _, c := range consumers {
-		d := short.play(t, c)
-		assert.Equal(t, 599, d.delivered+d.healthyLost, c.name)
-		assert.Equal(t, 1, d.poisonLost, c.name)
-		assert.Less(t, d.deadCalls, 200, c.name)
+var shortOutage = incident.Incident{
+	Messages: 600, Gap: 10 * time.Millisecond, From: time.Second, Until: 5 * time.Second, Poison: func(m int) bool { return m == 50 },
+}
+
+func TestEveryPeerFinishesAnOutageBehindItsBreaker(t *testing.T) {
+	for name, p := range map[string]peer{"Watermill": watermillHandler, "failsafe-go": failsafeHandler} {
+		for _, u := range append(setups(false), setups(true)...) {
+			d := shortOutage.Play(t, u.consumer(p))
+			assert.Zero(t, d.Stuck+d.PoisonLeft, "%s %+v", name, u)
+			assert.Less(t, d.DeadCalls, 200, "%s %+v", name, u)
+		}
 	}
 }
 
 func TestOutagesArePublished(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, "outages.md")
+	path := filepath.Join(t.TempDir(), "outages.md")
 	require.NoError(t, os.WriteFile(path, []byte("<!-- figures -->\n<!-- /figures -->"), 0o600))
-	require.NoError(t, publishOutages(dir, []standing{{name: "a & b", outage: damage{healthyLost: 7, resumed: time.Minute}, stuck: true}}))
-	assert.Contains(t, string(must(os.ReadFile(path))), "| a & b | 7 | 0 | 0 | 60 s | 0 | stuck | 0 |")
-	var svg struct {
-		Text []string `xml:"text"`
-	}
-	require.NoError(t, xml.Unmarshal(must(os.ReadFile(filepath.Join(dir, "outages.svg"))), &svg))
-	assert.Subset(t, svg.Text, []string{"a & b", "7", "stuck"})
+	require.NoError(t, publishOutages(path, outageTable(t, []match{{"short", shortOutage, incident.Each, lost}})))
+	assert.Regexp(t, `\| short: lost \| 0 \| 0 \| 0 \| \d+ \| \d+ \|\n<!-- /figures`, string(must(os.ReadFile(path))))
+}
+
+func TestNoCellHidesHarm(t *testing.T) {
+	harm := incident.Damage{Lost: 7, Stuck: 1, LongestDelay: time.Second}
+	assert.Equal(t, "7, stuck", lost[0].cell(harm))
+	assert.Equal(t, "stuck, 7 lost", delay[0].cell(harm))
+	assert.Positive(t, byHarm(harm, incident.Damage{Lost: 7, LongestDelay: time.Hour}))
 }

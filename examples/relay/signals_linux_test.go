@@ -86,7 +86,9 @@ func (p *process) write(text string) {
 
 // start returns when the endpoint holds a line.
 func (p *process) start(input string) {
-	p.write(input)
+	if input != "" { // Even an empty write waits for one that is blocked until the relay reads.
+		p.write(input)
+	}
 	require.NoError(p.t, p.Start())
 	select {
 	case <-p.arrived:

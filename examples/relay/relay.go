@@ -43,20 +43,28 @@ func relay(ctx context.Context, opts options, input io.Reader, books *ledger) er
 		Monitor:    &watch.monitor,
 		DeadLetter: func(_ context.Context, l line, err error) error { return books.fail(l, err) },
 	}, func(ctx context.Context, l line) (struct{}, error) {
+		if l.flaw != nil {
+			return struct{}{}, retry.ErrSkip // The breaker would take a Permanent error for the endpoint's answer.
+		}
 		if retry.AttemptFrom(ctx).Number > 1 {
 			books.retried()
 		}
 		err := to.post(ctx, l)
 		if err == nil {
 			books.delivered(l) // Here, because Ctrl-C discards results.
-		} else if l.flaw == nil {
+		} else {
 			watch.failed(err)
 		}
 		return struct{}{}, err
 	})
 
 	// The ledger has the outcomes, and writes out any line that is left without one.
-	return results.ForEach(ctx, func(retry.Result[line, struct{}]) error { return nil })
+	return results.ForEach(ctx, func(r retry.Result[line, struct{}]) error {
+		if r.Input.flaw != nil {
+			return books.fail(r.Input, r.Input.flaw)
+		}
+		return nil
+	})
 }
 
 // byField returns a key function for the named field. A line without that field
@@ -98,9 +106,6 @@ func newEndpoint(url string, workers int) endpoint {
 
 // post makes one attempt.
 func (e endpoint) post(ctx context.Context, l line) error {
-	if l.flaw != nil {
-		return retry.Permanent(l.flaw)
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(l.text))

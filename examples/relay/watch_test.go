@@ -63,6 +63,14 @@ func TestEveryLineIsWrittenOutWhenPatienceEnds(t *testing.T) {
 	}
 }
 
+func TestLineThatIsNotSentSaysNothingOfTheEndpoint(t *testing.T) {
+	t.Parallel()
+	_, _, stderr := relayText(t, strings.Repeat("1\n", 30)+"nope\n", "-to", newSink(t, alwaysDown).URL, "-workers", "1", "-patience", "20ms")
+	assert.Contains(t, stderr, "line 31: not JSON")
+	assert.Contains(t, stderr, "seems to be down")
+	assert.NotContains(t, stderr, "the endpoint is back")
+}
+
 func TestStopInAnOutageWritesOutEveryLine(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())

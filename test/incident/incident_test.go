@@ -82,14 +82,18 @@ func onEntries(t *testing.T, name string, test func(*testing.T, Entry)) {
 
 func TestDeadLetters(t *testing.T) {
 	type lost [5]float64 // the most healthy dead letters, in the order of entries
+	busyStalls := []Entry{OneAtATime}
+	if *fullScale {
+		busyStalls = append(busyStalls, Log(1)) // Its 240 poison messages take 30 s each.
+	}
 	for _, c := range []struct {
 		Incident
 		Setup
 		lost
 		stalls []Entry // where poison may hold up the rest for hours
 	}{
-		{busy(), byDefault, lost{0, 0, 3, 3, 3}, []Entry{OneAtATime}},
-		{busy(), known, lost{}, []Entry{OneAtATime}},
+		{busy(), byDefault, lost{0, 0, 3, 3, 3}, busyStalls},
+		{busy(), known, lost{}, busyStalls},
 		{busy(), checked, lost{}, nil},
 		{Quiet, byDefault, lost{0, 0, 3, 3, 3}, nil},
 		{Quiet, known, lost{}, nil},

@@ -54,10 +54,21 @@ func TestOutageFailsNoLine(t *testing.T) {
 func TestEveryLineIsWrittenOutWhenPatienceEnds(t *testing.T) {
 	t.Parallel()
 	input := strings.Repeat("1\n", 30)
-	code, stdout, stderr := relayText(t, input, "-to", newSink(t, alwaysDown).URL, "-patience", "20ms")
-	assert.Equal(t, exitFailed, code)
-	assert.Equal(t, input, stdout)
-	assert.Contains(t, stderr, "0 delivered, 30 failed")
+	for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests} {
+		s := newSink(t, func(string, int, http.ResponseWriter, *http.Request) int { return status })
+		code, stdout, stderr := relayText(t, input, "-to", s.URL, "-patience", "20ms")
+		assert.Equal(t, exitFailed, code)
+		assert.Equal(t, input, stdout)
+		assert.Contains(t, stderr, "0 delivered, 30 failed")
+	}
+}
+
+func TestLineThatIsNotSentSaysNothingOfTheEndpoint(t *testing.T) {
+	t.Parallel()
+	_, _, stderr := relayText(t, strings.Repeat("1\n", 30)+"nope\n", "-to", newSink(t, alwaysDown).URL, "-workers", "1", "-patience", "20ms")
+	assert.Contains(t, stderr, "line 31: not JSON")
+	assert.Contains(t, stderr, "seems to be down")
+	assert.NotContains(t, stderr, "the endpoint is back")
 }
 
 func TestStopInAnOutageWritesOutEveryLine(t *testing.T) {

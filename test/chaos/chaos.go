@@ -4,7 +4,9 @@
 //
 // The driver starts the brokers and the members as processes of their own. It
 // publishes numbered messages all the while, and it plays the service that the
-// members call, so it knows what was handled.
+// members call, so it knows what was handled. Each message stands for several rows.
+// Some members store whole messages in batches, and the others are flows, which store
+// the rows separately.
 package chaos
 
 import (
@@ -83,7 +85,7 @@ func drive(open func(context.Context, string) (Cluster, error)) error {
 	var s settings
 	flag.Uint64Var(&s.seed, "seed", rand.Uint64(), "the seed of the draw")
 	flag.IntVar(&s.faults, "faults", 20, "how many faults to draw")
-	flag.IntVar(&s.members, "members", 3, "how many members consume")
+	flag.IntVar(&s.members, "members", 3, "how many members consume; every other one is a flow, beginning with the first")
 	flag.IntVar(&s.rate, "rate", 200, "the messages to publish in a second, at most")
 	flag.DurationVar(&s.hold, "hold", 4*time.Second, "how long a fault lasts, at most")
 	flag.DurationVar(&s.patience, "patience", 3*time.Minute, "how long to wait for the cluster or a member")

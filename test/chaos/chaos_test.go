@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rebound-go/rebound/retry"
 )
 
 func TestASeedGivesOneDrawWithEveryKind(t *testing.T) {
@@ -51,12 +53,12 @@ func TestOnlyBusyPartitionsGetTraffic(t *testing.T) {
 func TestTheLedgerAccountsForEveryMessage(t *testing.T) {
 	l := newLedger()
 	require.ErrorContains(t, l.account().check(), "nothing was published")
-	l.published, l.handled = 4, map[int]int{0: 1, 1: 3}
+	l.published, l.stored = 4, map[int][rowsEach]int{0: {1, 1, 1}, 1: {1, 3, 2}, 3: {1, 0, 2}}
 	require.NoError(t, l.setDeadLetters([][]byte{[]byte("2"), []byte("57"), []byte("57")}))
 	assert.Equal(t, account{published: 4, handled: 2, duplicates: 2, poison: 1, healthy: 1, duplicateLetters: 1, lost: []int{3}}, l.account())
-	require.ErrorContains(t, l.account().check(), "neither handled nor dead-lettered, such as [3]")
+	require.ErrorContains(t, l.account().check(), "lack a row and have no dead letter, such as [3]")
 
-	l.handled[3]++
+	l.store(item{Number: 3, Rows: []int{1}})
 	require.NoError(t, l.account().check())
 	assert.ErrorContains(t, l.setDeadLetters([][]byte{[]byte("x")}), "damaged")
 }
@@ -67,19 +69,19 @@ func TestTheServiceNotesOnlyWhatSucceeds(t *testing.T) {
 	defer server.Close()
 	m := &Member{serviceURL: server.URL}
 
-	for _, want := range [][]int{{1, 2}, {1, 2}, {2}} {
-		failed, err := m.call(t.Context(), []row{{Number: 0}, {Number: 3}, {Number: 157}})
-		require.NoError(t, err)
-		assert.Equal(t, want, failed)
+	all := allRows()
+	both := retry.BatchError{1: errRefused, 2: errRefused}
+	for _, want := range []retry.BatchError{both, both, {2: errRefused}} {
+		assert.Equal(t, want, m.call(t.Context(), []item{{Number: 0, Rows: all}, {Number: 3, Rows: all}, {Number: 157, Rows: all}}))
 	}
-	_, err := m.call(t.Context(), []row{{Number: 1}, {Number: 57}})
-	require.ErrorIs(t, err, errRefused)
+	require.Equal(t, errRefused, m.call(t.Context(), []item{{Number: 1, Rows: all}, {Number: 57, Rows: all}}))
+	require.NoError(t, m.call(t.Context(), []item{{Number: 57}, {Number: 57, Rows: []int{0}}}), "only one of its rows is bad")
 	s.down.Store(true)
-	_, err = m.call(t.Context(), []row{{Number: 2, Parked: true, Early: true}})
+	err := m.call(t.Context(), []item{{Number: 2, Rows: all, Parked: true, Early: true}})
 	require.ErrorIs(t, err, errDown)
 
 	a := s.ledger.account()
-	assert.Equal(t, account{handled: 2, duplicates: 2, parked: 1, early: []int{2}}, a)
+	assert.Equal(t, account{handled: 2, duplicates: 2, parked: 1, separate: 1, early: []int{2}}, a)
 	assert.ErrorContains(t, a.check(), "before they were due")
 }
 

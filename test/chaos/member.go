@@ -10,12 +10,16 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strconv"
+
+	"github.com/rebound-go/rebound/retry"
 )
 
 // The driver tells a member what it needs in these variables.
 const (
 	addressVariable = "REBOUND_CHAOS_ADDRESS"
 	serviceVariable = "REBOUND_CHAOS_SERVICE"
+	flowVariable    = "REBOUND_CHAOS_FLOW"
 )
 
 var (
@@ -31,15 +35,16 @@ type Member struct {
 	Stop <-chan struct{}
 
 	serviceURL string
+	isFlow     bool
 }
 
-func memberCommand(address, serviceURL string) (*exec.Cmd, error) {
+func memberCommand(address, serviceURL string, isFlow bool) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), addressVariable+"="+address, serviceVariable+"="+serviceURL)
+	cmd.Env = append(os.Environ(), addressVariable+"="+address, serviceVariable+"="+serviceURL, flowVariable+"="+strconv.FormatBool(isFlow))
 	return cmd, nil
 }
 
@@ -55,31 +60,38 @@ func memberOfThisProcess() (*Member, bool) {
 		defer close(stop)
 		_, _ = io.Copy(io.Discard, os.Stdin) // An error ends the input too.
 	}()
-	return &Member{Address: os.Getenv(addressVariable), Stop: stop, serviceURL: serviceURL}, true
+	return &Member{Address: os.Getenv(addressVariable), Stop: stop, serviceURL: serviceURL, isFlow: os.Getenv(flowVariable) == "true"}, true
 }
 
-// call sends rows to the service, and returns the indexes of those that it names as failed.
-func (m *Member) call(ctx context.Context, rows []row) (failed []int, _ error) {
-	body, err := json.Marshal(rows)
+// call sends items to the service. If that names some as failed, the error is a [retry.BatchError].
+func (m *Member) call(ctx context.Context, items []item) error {
+	body, err := json.Marshal(items)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, m.serviceURL, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errDown, err)
+		return fmt.Errorf("%w: %w", errDown, err)
 	}
 	defer func() { _ = reply.Body.Close() }()
 	switch reply.StatusCode {
 	case http.StatusOK:
-		err = json.NewDecoder(reply.Body).Decode(&failed)
-		return failed, err
+		var failed []int
+		if err := json.NewDecoder(reply.Body).Decode(&failed); err != nil || len(failed) == 0 {
+			return err
+		}
+		named := retry.BatchError{}
+		for _, i := range failed {
+			named[i] = errRefused
+		}
+		return named
 	case http.StatusServiceUnavailable:
-		return nil, errDown
+		return errDown
 	default:
-		return nil, errRefused
+		return errRefused
 	}
 }

@@ -90,8 +90,9 @@ func (r *run) startBroker(node int) error {
 	return r.launch(&r.brokers[node], fmt.Sprint("broker-", node), r.cluster.Command(node))
 }
 
+// startMember makes every other member a flow, beginning with the first.
 func (r *run) startMember(member int) error {
-	cmd, err := memberCommand(r.address, r.serviceURL)
+	cmd, err := memberCommand(r.address, r.serviceURL, member%2 == 0)
 	if err != nil {
 		return err
 	}

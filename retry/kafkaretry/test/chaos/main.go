@@ -15,6 +15,7 @@ import (
 
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/flow"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
 	"github.com/rebound-go/rebound/retry/kafkaretry/test/localkafka"
 	"github.com/rebound-go/rebound/test/chaos"
@@ -95,11 +96,13 @@ func consumeTopic(ctx context.Context, m *chaos.Member, brokers []string, produc
 	options := append(reach(brokers), kgo.ConsumerGroup(groupOf(topic)), kgo.ConsumeTopics(topic),
 		kgo.SessionTimeout(3*time.Second), kgo.HeartbeatInterval(300*time.Millisecond),
 		kgo.MetadataMaxAge(time.Second), kgo.WithHooks(slowLookUps{}))
-	batches := func(p retry.Policy, opts retry.EachOptions[*kgo.Record], size int, maxWait time.Duration, handle func(context.Context, []*kgo.Record) error) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
-		return kafkaretry.ConsumeBatch(options, p, opts, size, maxWait, handle)
-	}
-	return chaos.Consume(ctx, m, batches, retry.EachOptions[*kgo.Record]{
+	return chaos.Consume(ctx, m, chaos.Broker[*kgo.Record]{
+		ConsumeBatch: func(p retry.Policy, opts retry.EachOptions[*kgo.Record], size int, maxWait time.Duration, handle func(context.Context, []*kgo.Record) error) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
+			return kafkaretry.ConsumeBatch(options, p, opts, size, maxWait, handle)
+		},
+		Flow:       func(opts flow.Options[*kgo.Record]) flow.Flow[*kgo.Record] { return kafkaretry.Flow(options, opts) },
 		Parking:    kafkaretry.ParkIn(producer, parkingPrefix),
 		DeadLetter: kafkaretry.DeadLetterTo(producer, deadTopic),
-	}, func(r *kgo.Record) []byte { return r.Value })
+		Payload:    func(r *kgo.Record) []byte { return r.Value },
+	})
 }

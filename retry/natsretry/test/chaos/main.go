@@ -14,6 +14,7 @@ import (
 
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/flow"
 	"github.com/rebound-go/rebound/retry/natsretry"
 	"github.com/rebound-go/rebound/test/chaos"
 )
@@ -54,10 +55,14 @@ func consume(ctx context.Context, m *chaos.Member) error {
 	if err != nil {
 		return err
 	}
-	type options = retry.EachOptions[jetstream.Msg]
-	batches := func(p retry.Policy, opts options, size int, maxWait time.Duration, handle func(context.Context, []jetstream.Msg) error) observable.Observable[retry.Result[jetstream.Msg, struct{}]] {
-		return natsretry.ConsumeBatch(c, p, opts, size, maxWait, handle)
-	}
-	opts := options{Key: jetstream.Msg.Subject, Parking: natsretry.ParkIn(js, parkedStream), DeadLetter: natsretry.DeadLetterTo(js, "dead")}
-	return chaos.Consume(ctx, m, batches, opts, jetstream.Msg.Data)
+	return chaos.Consume(ctx, m, chaos.Broker[jetstream.Msg]{
+		ConsumeBatch: func(p retry.Policy, opts retry.EachOptions[jetstream.Msg], size int, maxWait time.Duration, handle func(context.Context, []jetstream.Msg) error) observable.Observable[retry.Result[jetstream.Msg, struct{}]] {
+			return natsretry.ConsumeBatch(c, p, opts, size, maxWait, handle)
+		},
+		Flow:       func(opts flow.Options[jetstream.Msg]) flow.Flow[jetstream.Msg] { return natsretry.Flow(c, opts) },
+		Key:        jetstream.Msg.Subject,
+		Parking:    natsretry.ParkIn(js, parkedStream),
+		DeadLetter: natsretry.DeadLetterTo(js, "dead"),
+		Payload:    jetstream.Msg.Data,
+	})
 }

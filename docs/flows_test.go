@@ -45,7 +45,7 @@ func TestFlowAsDocumented(t *testing.T) {
 		enrich := func(_ context.Context, o Order) (Order, error) { o.Customer = "Ada"; return o, nil }
 		split := func(o Order) []Row { return []Row{Row(o.ID), Row(o.Customer)} }
 		var stored [][]Row
-		store := func(_ context.Context, batch []Row) error { stored = append(stored, batch); return nil }
+		store := func(ctx context.Context, batch []Row) error { stored = append(stored, batch); return ctx.Err() }
 		source, shutdown, enrichPolicy, storePolicy := broker.Source(), make(chan struct{}), retry.Policy{}, retry.Policy{}
 
 		runAndStop(t, h, shutdown, func(ctx context.Context) error {
@@ -75,7 +75,7 @@ func TestOnlyEachKeysLatestUpdateIsStored(t *testing.T) {
 				broker.Publish("jam", Update{"jam", 2 * price})
 			}
 			var stored []Update
-			upsert := func(_ context.Context, batch []Update) error { stored = append(stored, batch...); return nil }
+			upsert := func(ctx context.Context, batch []Update) error { stored = append(stored, batch...); return ctx.Err() }
 			updates := valuesOf(broker, flow.Options[consumertest.Message[Update]]{Stop: stop})
 
 			runAndStop(t, h, stop, func(ctx context.Context) error {

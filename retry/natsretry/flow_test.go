@@ -22,17 +22,26 @@ type flowOptions = flow.Options[jetstream.Msg]
 
 func TestFlowDoesNotWaitForMoreThanMaxAckPending(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, jetstream.ConsumerConfig{MaxAckPending: 10})
-	r.publish(100)
-	groups := flow.Gather(natsretry.Flow(r.consumer, flowOptions{}), jetstream.Msg.Subject, 50, time.Hour)
-	runFlow(t, flow.EachBatch(groups, retry.Policy{}, flow.Stage[[]jetstream.Msg]{}, 50, time.Hour, func(_ context.Context, batch [][]jetstream.Msg) error {
-		for _, msg := range slices.Concat(batch...) {
-			r.Note(number(msg))
-		}
-		return nil
-	}))
-	brokertest.Await(t, "all but the last group", func() bool { return r.Distinct() > 90 })
-	assert.IsIncreasing(t, r.All())
+	// Once the server's limit is raised, only the flow's own can send a group ahead.
+	for name, onServer := range map[string]int{"at the server's limit": 10, "at the limit that it copied": 1000} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, jetstream.ConsumerConfig{MaxAckPending: 10})
+			r.publish(100)
+			groups := flow.Gather(natsretry.Flow(r.consumer, flowOptions{}), jetstream.Msg.Subject, 50, time.Hour)
+			_, err := r.js.UpdateConsumer(t.Context(), "IN", jetstream.ConsumerConfig{Durable: "c", MaxAckPending: onServer})
+			require.NoError(t, err)
+			runFlow(t, flow.Each(groups, retry.Policy{}, flow.Stage[[]jetstream.Msg]{}, func(_ context.Context, group []jetstream.Msg) (int, error) {
+				assert.LessOrEqual(t, len(group), 10)
+				for _, msg := range group {
+					r.Note(number(msg))
+				}
+				return 0, nil
+			}))
+			brokertest.Await(t, "all but the last group", func() bool { return r.Distinct() > 90 })
+			assert.IsIncreasing(t, r.All())
+		})
+	}
 }
 
 func TestFlowAcknowledgesOnlyWhenEveryRowIsStored(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
@@ -155,4 +156,67 @@ func TestFailuresOverruleACheckThatAlwaysPasses(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestItemGoesOnIfTheBreakerOpenedDuringTheAttemptAfterItsCheck(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		b, calls := (&callLog{h: h}).checked(0, 0), 0
+		results, err := retry.Each(endless(1), retry.MaxRetries(0).WithBreaker(b), options{}, func(context.Context, int) (int, error) {
+			if calls++; calls == 2 {
+				b.SetPaused(true)
+				b.SetPaused(false)
+			}
+			return 0, map[bool]error{true: errFlaky}[calls <= 2]
+		}).First(h.Context())
+		require.NoError(t, err)
+		assert.NoError(t, results.Err)
+		assert.Less(t, h.Elapsed(), time.Minute)
+	})
+}
+
+func TestKnownErrorAwaitsItsLastCheckToo(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		var upAt atomic.Int64
+		ping := func(context.Context) error {
+			return map[bool]error{true: errDown}[h.Elapsed() < time.Duration(upAt.Load())]
+		}
+		p, calls := every(s, 2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping})), 0
+		results, err := retry.Each(observable.Range(0, 500), p, options{}, func(ctx context.Context, v int) (int, error) {
+			if v != 0 {
+				return v, nil
+			}
+			if calls++; calls < 3 {
+				return v, retry.Outage(errFlaky)
+			} else if calls == 3 {
+				upAt.Store(int64(time.Minute))
+			}
+			return v, retry.Outage(ping(ctx))
+		}).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.NoError(t, results[499].Err)
+	})
+}
+
+func TestEvidenceDecidesWhileACheckHangs(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		b := retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { <-h.Context().Done(); return nil }})
+		src := operators.Take(observable.Interval(s), 100)
+		results, err := retry.Each(src, every(s, 2).WithBreaker(b), options{}, failFor(errFlaky, 0)).ToSlice(h.Context())
+		require.NoError(t, err)
+		assert.Len(t, results, 100)
+		assert.Less(t, h.Elapsed(), 5*time.Minute)
+	})
+}
+
+func TestCheckEndsWithTheTest(t *testing.T) {
+	var ended error
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		b := retry.NewBreaker(retry.BreakerOptions{Check: func(ctx context.Context) error {
+			<-ctx.Done()
+			ended = ctx.Err()
+			return ended
+		}})
+		require.ErrorIs(t, callThrough(h.Context(), b, 1, fail(errFlaky)), errFlaky)
+	})
+	assert.ErrorIs(t, ended, context.Canceled)
 }

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/rebound-go/rebound/internal/check"
-	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/internal/virtual"
 )
 
@@ -27,7 +26,6 @@ import (
 type Harness struct {
 	t      *testing.T
 	clock  *virtual.Scheduler
-	ctx    context.Context
 	halted chan struct{} // closed when the clock takes no more steps
 
 	mu    sync.Mutex
@@ -71,7 +69,7 @@ func Explore(t *testing.T, seeds int, body func(t *testing.T, h *Harness)) {
 
 // Context returns the context that puts a subscription or a call on this clock.
 // Contexts derived from it do so too.
-func (h *Harness) Context() context.Context { return h.ctx }
+func (h *Harness) Context() context.Context { return h.clock.Context() }
 
 // Advance runs all that is due up to and at now+d. Advance(0) runs all that is due now.
 func (h *Harness) Advance(d time.Duration) {
@@ -122,9 +120,7 @@ func run(t *testing.T, seed uint64, body func(*testing.T, *Harness)) {
 // host runs body on a goroutine of its own, so that the test can end, and with
 // it the bubble's time, even if body never returns.
 func (h *Harness) host(body func(*testing.T, *Harness)) {
-	ctx, cancel := context.WithCancel(sched.With(context.Background(), h.clock))
-	defer cancel()
-	h.ctx = ctx
+	defer h.clock.Cancel()
 	h.t.Cleanup(h.halt) // First in, so the body's own cleanups still have a clock.
 	returned := make(chan struct{})
 	go func() {
@@ -138,7 +134,7 @@ func (h *Harness) host(body func(*testing.T, *Harness)) {
 	}()
 	select {
 	case <-returned:
-		cancel()
+		h.clock.Cancel()
 		h.settle()
 	case <-h.halted:
 	}

@@ -26,7 +26,7 @@ func Record[T any](h *Harness, src observable.Observable[T]) *Recorder[T] {
 	check.NotNil("testutil.Record", "h", h != nil)
 	r := &Recorder[T]{harness: h}
 	in := engine.Source[T](src).Must("testutil.Record", "src")
-	r.sub = engine.Prepare(h.ctx, func(err error) { r.note(Event[T]{Err: err, Done: true}) })
+	r.sub = engine.Prepare(h.Context(), func(err error) { r.note(Event[T]{Err: err, Done: true}) })
 	engine.Wire(r.sub, in, func(v T) { r.note(Event[T]{Value: v}) })
 	r.sub.Start()
 	origin := caller()

@@ -11,6 +11,8 @@ import (
 // Scheduler starts everything that runs later or elsewhere. Each function
 // given to it gets a goroutine of its own.
 type Scheduler interface {
+	// Context is for work that belongs to no subscription. A virtual clock's ends with its test.
+	Context() context.Context
 	// Go runs f as soon as it can.
 	Go(f func())
 	// AfterFunc runs f after d.
@@ -76,6 +78,9 @@ func Sleep(ctx context.Context, s Scheduler, d time.Duration) {
 
 // Real is the Go runtime as a Scheduler.
 type Real struct{}
+
+// Context implements Scheduler.
+func (Real) Context() context.Context { return context.Background() }
 
 // Go implements Scheduler.
 func (Real) Go(f func()) { go f() }

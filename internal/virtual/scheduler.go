@@ -17,9 +17,11 @@ import (
 
 // Scheduler is a sched.Scheduler whose steps are taken by Drive.
 type Scheduler struct {
-	start time.Time
-	seed  uint64
-	kick  chan struct{} // wakes Drive when a step is added
+	ctx    context.Context
+	cancel context.CancelFunc
+	start  time.Time
+	seed   uint64
+	kick   chan struct{} // wakes Drive when a step is added
 
 	mu      sync.Mutex
 	steps   agenda
@@ -32,13 +34,21 @@ type Scheduler struct {
 // New returns a scheduler at time zero. With seed 0, steps that are due at one
 // instant go in order of creation; any other seed shuffles them.
 func New(seed uint64) *Scheduler {
-	return &Scheduler{
+	s := &Scheduler{
 		start: time.Now(),
 		seed:  seed,
 		kick:  make(chan struct{}, 1),
 		rand:  rand.New(rand.NewPCG(seed, 1)),
 	}
+	s.ctx, s.cancel = context.WithCancel(sched.With(context.Background(), s))
+	return s
 }
+
+// Context implements sched.Scheduler.
+func (s *Scheduler) Context() context.Context { return s.ctx }
+
+// Cancel ends that context.
+func (s *Scheduler) Cancel() { s.cancel() }
 
 // Elapsed returns the virtual time since New.
 func (s *Scheduler) Elapsed() time.Duration { return time.Since(s.start) }

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -46,7 +45,7 @@ func (b *Breaker) askForCheck(clock sched.Scheduler) {
 
 // runCheck runs on a goroutine of its own, without the lock.
 func (b *Breaker) runCheck(clock sched.Scheduler, generation uint64) {
-	ctx, cancel := clock.WithTimeout(sched.With(context.Background(), clock), checkTime)
+	ctx, cancel := clock.WithTimeout(clock.Context(), checkTime)
 	inside := guard.Enter(ctx, b) // The check may use a client that has this breaker.
 	number := b.checks.begun      // Nothing changes it while this one runs.
 	hangs := clock.AfterFunc(checkTime, func() { b.concludeCheck(clock, number, generation, errCheckHangs, overdue) })

@@ -127,7 +127,9 @@ func (p *permit) weigh(o *guard.Outcome) effect {
 	b, h := p.breaker, &p.history
 	p.blame(o)
 	if !b.circuit.heeds(p.attempt.generation) {
-		h.phase = min(h.phase, unproven)
+		if h.phase > unproven {
+			h.phase = failing // The service has been down since the checks that it had.
+		}
 		return excused
 	}
 	tooMany := b.circuit.fail(!h.counted && !o.Quiet, b.opts.Check == nil || h.known || o.TimedOut)
@@ -152,14 +154,15 @@ func (p *permit) weigh(o *guard.Outcome) effect {
 // lacks returns the phase in which an item that has used its retries must wait, or else failing.
 func (p *permit) lacks() phase {
 	b, h, at := p.breaker, &p.history, p.situation()
+	checked := b.opts.Check != nil && b.checks.state != overdue
+	proven := p.attempt.hadProof && (!h.known || b.evidence.failsAlone(h, at))
 	switch {
 	case at.Parked && !p.work.Endless && p.hasFailedTooLong(sched.Now()):
 		return failing
-	case h.known || b.opts.Check == nil:
-		if p.attempt.hadProof && (!h.known || b.evidence.failsAlone(h, at)) {
-			return failing
-		}
+	case !proven && (h.known || !checked):
 		return unproven
+	case !checked:
+		return failing
 	case p.attempt.hadCheck:
 		return accused
 	}

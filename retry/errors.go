@@ -26,6 +26,7 @@ var (
 	// called the service. It is a success: the value is kept, and the error becomes nil. But
 	// it says nothing of the service, so no [Breaker] or [Limiter] counts it. It may be wrapped,
 	// and may stand for one item in a [BatchError]. Joined with another error, it is a failure.
+	// So it is in a [Stream] that has had a value; before that, it is a completion.
 	ErrSkip = errors.New("skipped")
 )
 
@@ -91,11 +92,11 @@ func init() {
 	series.Public.Error = func(attempts int, elapsed time.Duration, reason, last error, retryAfter time.Duration) error {
 		return &Error{attempts, elapsed, reason, last, retryAfter}
 	}
-	series.Public.RetryAfter = func(err error) time.Duration {
+	series.Public.RetryAfter = func(err error) (time.Duration, bool) {
 		if e, ok := err.(*Error); ok { //nolint:errorlint // The caller unwraps.
-			return e.retryAfter
+			return e.retryAfter, e.retryAfter > 0 && e.Attempts == 0
 		}
-		return 0
+		return 0, false
 	}
 	series.Public.Named = func(err error) (map[int]error, bool) {
 		named, ok := err.(BatchError) //nolint:errorlint // The caller unwraps.

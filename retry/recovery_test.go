@@ -246,3 +246,17 @@ func TestProbeKeepsItsPlaceThroughASlowLimiter(t *testing.T) {
 		}
 	})
 }
+
+func TestCallThatFailsBeforeMaxWaitRefusesItUsesARetry(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		inner := every(0, 1).WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 1, MaxWait: s / 2}))
+		ctx, cancel := context.WithTimeout(h.Context(), time.Minute)
+		defer cancel()
+		results, err := retry.Each(observable.Just(0), every(2*s, 1), options{}, func(ctx context.Context, _ int) (int, error) {
+			return retry.Do(ctx, inner, fail(errFlaky))
+		}).ToSlice(ctx)
+		require.NoError(t, err)
+		assert.ErrorIs(t, results[0].Err, errFlaky)
+		assert.Equal(t, 2, results[0].Attempts)
+	})
+}

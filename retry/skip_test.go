@@ -40,11 +40,6 @@ func TestSkipIsASuccess(t *testing.T) {
 			}, "Stream", "Resume")
 		})
 	}
-	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		values, err := retry.Stream(observable.Fail[int](retry.ErrSkip), retry.Forever().WithRetryOnComplete()).ToSlice(h.Context())
-		assert.NoError(t, err)
-		assert.Empty(t, values)
-	})
 }
 
 func TestSkipThatIsJoinedIsAFailure(t *testing.T) {
@@ -113,5 +108,16 @@ func TestSkippedItemsOfABatchAreNoEvidence(t *testing.T) {
 			return errs
 		})
 		assert.Empty(b, b.dead)
+	})
+}
+
+func TestSkipDoesNotCutAStreamShortInSilence(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		src := testutil.Cold(h, testutil.Next(0, 1), testutil.Error[int](0, retry.ErrSkip))
+		_, err := retry.Stream(src.Observable(), retry.MaxRetries(0)).ToSlice(h.Context())
+		assert.ErrorIs(t, err, retry.ErrSkip)
+
+		_, err = retry.Stream(observable.Fail[int](retry.ErrSkip), retry.Forever().WithRetryOnComplete()).ToSlice(h.Context())
+		assert.NoError(t, err, "before a value, it is a completion")
 	})
 }

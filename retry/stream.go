@@ -28,9 +28,14 @@ import (
 func Stream[T any](src observable.Observable[T], p Policy) observable.Observable[T] {
 	in, rules := engine.Source[T](src).Must("retry.Stream", "src"), p.rules()
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
-		r := &stream[T]{scope: s, in: in, out: out, next: out.Next, series: series.New(rules, s.Scheduler(), guard.Stream)}
-		if rules.Guarded() || rules.OnAttempt != nil || rules.AttemptTimeout > 0 || rules.Recovery.ResetOnValue || rules.Recovery.ResetAfter > 0 || len(rules.OnGiveUp) > 0 {
-			r.next = r.observe
+		r := &stream[T]{scope: s, in: in, out: out, series: series.New(rules, s.Scheduler(), guard.Stream)}
+		r.next = func(v T) {
+			if !r.flowing {
+				r.flow()
+			}
+			r.delivering = true
+			out.Next(v)
+			r.delivering = false
 		}
 		if rules.Hedge.Copies > 0 {
 			r.in = hedgedSource(&r.series, in)
@@ -170,20 +175,16 @@ func (r *stream[T]) subscribe() {
 	}
 }
 
-func (r *stream[T]) observe(v T) {
-	if !r.flowing {
-		r.flowing = true
-		if r.series.Rules().Recovery.ResetAfter > 0 {
-			r.flowingAt = r.scope.Clock()
-		}
-		if r.watchdog != nil {
-			r.watchdog.Stop()
-		}
-		r.series.Permits().Flowing()
+// flow notes an attempt's first value.
+func (r *stream[T]) flow() {
+	r.flowing = true
+	if r.series.Rules().Recovery.ResetAfter > 0 {
+		r.flowingAt = r.scope.Clock()
 	}
-	r.delivering = true
-	r.out.Next(v)
-	r.delivering = false
+	if r.watchdog != nil {
+		r.watchdog.Stop()
+	}
+	r.series.Permits().Flowing()
 }
 
 // attemptOver gives OnAttempt the outcome, and forgets the failures before an attempt
@@ -201,11 +202,15 @@ func (r *stream[T]) attemptOver(err error) {
 }
 
 func (r *stream[T]) Ended(err, late error) {
-	drained, err := r.scope.Drains(engine.Live), r.series.Unskip(err)
+	drained, skipped := r.scope.Drains(engine.Live), false
+	if !r.flowing { // After a value, a skip would cut the stream short in silence.
+		err = r.series.Unskip(err)
+		skipped = r.series.Skipped()
+	}
 	//nolint:errorlint // Only the watchdog's own error is completed.
 	if timeout, ok := err.(*series.TimeoutError); ok && timeout.Err == nil {
 		timeout.Err = late
-	} else if err == nil && r.series.Rules().Recovery.RetryOnComplete && !drained && !r.series.Skipped() {
+	} else if err == nil && r.series.Rules().Recovery.RetryOnComplete && !drained && !skipped {
 		err = ErrCompleted
 	}
 	if err == nil && !r.flowing && r.scope.Drains(engine.Finite) {

@@ -57,11 +57,11 @@ func (b *batch[T, R]) split(o guard.Outcome) {
 		if !it.returned() {
 			continue
 		}
-		hint, isOutage := it.series.Share(o)
+		hint, isOutage, strategy := it.series.Share(o)
 		if first {
 			first, delay, o.Quiet = false, hint, true
 			if !parent.family.succeeded && (isOutage || parent.pair.failed == 2) {
-				delay = max(delay, children.backOff(it.series.Rules().Delay, it.scope.Scheduler().Rand()))
+				delay = max(delay, children.backOff(strategy, it.scope.Scheduler().Rand()))
 			}
 		}
 		if delay > it.series.TimeLeft() {

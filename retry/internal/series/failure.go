@@ -29,7 +29,7 @@ func (f *Failure) read(r *Rules, err error) {
 	var m marks
 	m.read(err, false)
 	f.Err, f.Hint, f.panicked, f.misuse, f.open = err, min(max(m.hint, m.retryAfter), r.MaxHint), m.panicked, m.misuse, m.open
-	f.Refused = m.open || m.retryAfter > 0
+	f.Refused = m.open || m.untried
 	switch {
 	case m.panicked || m.misuse:
 		f.Fault, f.Refused = guard.Bug, false

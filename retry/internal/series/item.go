@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry/internal/guard"
@@ -92,15 +93,16 @@ func (it *Item) Conclude(err error, quiet bool) {
 }
 
 // Share takes the failure of a call that the item shared, and is not to blame for. It
-// returns how long the error asks the next call to wait, and whether it means an outage.
-func (it *Item) Share(o guard.Outcome) (hint time.Duration, isOutage bool) {
+// returns how long the error asks the next call to wait, whether it means an outage, and the
+// backoff for a call that is to wait longer.
+func (it *Item) Share(o guard.Outcome) (hint time.Duration, isOutage bool, _ backoff.Strategy) {
 	s := &it.series
 	o.Shared = true
 	if panicked := fault.Contain(func() { _, o.Fault = s.permits.Report(o) }); panicked != nil {
 		s.permits.Withdraw() // It will panic again for the item to blame, once that is alone.
 	}
 	s.excuse()
-	return s.stretch(o.Hint), o.Fault == guard.Outage
+	return s.stretch(o.Hint), o.Fault == guard.Outage, s.rules.Backoff
 }
 
 // Interrupt takes the error of an attempt that was cancelled, which counts for nothing.

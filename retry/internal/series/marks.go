@@ -87,6 +87,7 @@ type marks struct {
 	unrepeatable                bool
 	outage                      bool
 	open                        bool          // it has ErrOpen
+	untried                     bool          // a guard turned away the first attempt of a call
 	retryAfter                  time.Duration // of a guard that turned a call away
 	hint                        time.Duration // the longest
 }
@@ -96,7 +97,8 @@ type marks struct {
 func (m *marks) read(err error, isSpent bool) {
 	for err != nil {
 		m.open = m.open || err == Public.Reasons[guard.Open] //nolint:errorlint // This is the unwrapping.
-		m.outage, m.retryAfter = m.outage || meansOutage(err), max(m.retryAfter, Public.RetryAfter(err))
+		retryAfter, untried := Public.RetryAfter(err)
+		m.outage, m.retryAfter, m.untried = m.outage || meansOutage(err), max(m.retryAfter, retryAfter), m.untried || untried
 		switch e := err.(type) { //nolint:errorlint // This is the unwrapping.
 		case *fault.PanicError:
 			m.panicked = true

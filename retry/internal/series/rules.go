@@ -58,9 +58,6 @@ func (r *Rules) Logger() *slog.Logger { return r.logger }
 // SetLogger sets it.
 func (r *Rules) SetLogger(logger *slog.Logger) { r.logger = logger }
 
-// Delay returns the policy's backoff for a step.
-func (r *Rules) Delay(step backoff.Step) time.Duration { return r.Backoff(step) }
-
 func (r *Rules) endless() bool { return r.MaxRetries == math.MaxInt }
 
 var defaults = &Rules{
@@ -92,8 +89,9 @@ var Public struct {
 	Completed, Skip error
 	// Error makes a *retry.Error. retryAfter is 0 unless a guard has turned a call away.
 	Error func(attempts int, elapsed time.Duration, reason, last error, retryAfter time.Duration) error
-	// RetryAfter returns that of err, if err itself is a *retry.Error, and otherwise 0.
-	RetryAfter func(err error) time.Duration
+	// RetryAfter returns that of err, if err itself is a *retry.Error, and otherwise 0. untried
+	// says that the guard turned away the call's first attempt.
+	RetryAfter func(err error) (_ time.Duration, untried bool)
 	// Named returns what is in err, if err itself is a retry.BatchError.
 	Named func(err error) (map[int]error, bool)
 }

@@ -66,7 +66,7 @@ func NewBreaker(opts BreakerOptions) *Breaker {
 // IsOpen reports whether the breaker takes the service to be down.
 func (b *Breaker) IsOpen() bool { return b.inside != nil && b.inside.IsOpen() }
 
-// SetPaused(true) holds the breaker open, with no probe, until SetPaused(false) closes it.
+// SetPaused with true holds the breaker open, with no probe, until a call with false closes it.
 // Paused time does not count toward Patience. It pauses a consumer, which stays in its group.
 func (b *Breaker) SetPaused(paused bool) {
 	check.That(b.inside != nil, "Breaker.SetPaused", "b does not come from NewBreaker")

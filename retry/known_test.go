@@ -122,6 +122,7 @@ func TestOneQuickGiveUp(t *testing.T) {
 		want time.Duration
 	}{
 		"it holds up its key":     {endless(3), []int{1}, options{Key: oneKey}, 32 * s},
+		"or all of MaxPending":    {endless(2), []int{1}, options{MaxPending: 1}, 32 * s},
 		"or its source's end":     {observable.Range(0, 2), []int{1}, options{}, 32 * s},
 		"it holds up nothing":     {endless(2), []int{1}, options{Key: oneKey}, 10 * time.Minute},
 		"nothing has succeeded":   {endless(3), []int{0}, options{Key: oneKey}, 10 * time.Minute},

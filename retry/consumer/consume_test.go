@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -47,6 +48,27 @@ func TestAdapterThatCannotBeUsedEndsTheStream(t *testing.T) {
 			assert.EqualError(t, end(sub), want)
 		})
 	}
+}
+
+func TestStopStartsNothingAfterItsGrace(t *testing.T) {
+	onBothKinds(t, func(t *testing.T, h *testutil.Harness, b *consumertest.Broker[string]) {
+		for _, v := range numbers(500) {
+			b.Publish(v[len(v)-1:], v)
+		}
+		var ran journal[string]
+		stop := make(chan struct{})
+		opts := options{Key: byKey, Stop: stop, Parking: b.Parking()}
+		sub, _ := subscribe(h.Context(), consumer.Consume(b.Source(), hourly, opts, func(ctx context.Context, m message) (int, error) {
+			work(ctx, 7*time.Second)
+			ran.add(m.Value)
+			return 0, nil
+		}))
+		h.Advance(time.Second)
+		close(stop)
+		assert.NoError(t, end(sub))
+		assert.LessOrEqual(t, h.Elapsed(), 35*time.Second)
+		assert.Equal(t, numbers(500), slices.Concat(ran.all(), valuesOf(b.Unfinished())), "nothing is lost, or parked out of its order")
+	})
 }
 
 func TestStopEndsAnOpenThatWaitsForTheBroker(t *testing.T) {

@@ -21,9 +21,10 @@ func ExampleConsume() {
 		}
 		return "charged", nil
 	}
+	ping := func(context.Context) error { return nil }
 	source, shutdown := broker.Source(), make(chan struct{})
 
-	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{}))
+	policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
 	results := consumer.Consume(source, policy, retry.EachOptions[Order]{
 		Workers:    8,
 		DeadLetter: broker.DeadLetter,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 )
 
 const (
@@ -82,9 +83,8 @@ func (l *logLink[M]) take() bool {
 	return len(l.taken) > 0
 }
 
-// fill is the part of take that needs the lock. full says that a partition is at a
-// limit, and none has more for the stage.
-func (l *logLink[M]) fill() (backlog int, full bool) {
+// fill is the part of take that needs the lock.
+func (l *logLink[M]) fill() (backlog int, supply guard.Supply) {
 	l.taken, l.fed = l.taken[:0], 0
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -92,7 +92,14 @@ func (l *logLink[M]) fill() (backlog int, full bool) {
 	for len(l.taken) == 0 && !l.ready.Empty() {
 		l.takeFrom(l.ready.Pop())
 	}
-	return l.backlog - l.early, len(l.taken) == 0 && (l.full > 0 || l.backlog > l.early)
+	switch {
+	case len(l.taken) > 0:
+	case l.full > 0:
+		supply = guard.AtLimit
+	case l.backlog > l.early:
+		supply = guard.Backlogged
+	}
+	return l.backlog - l.early, supply
 }
 
 func (l *logLink[M]) takeFrom(p *Partition[M]) {

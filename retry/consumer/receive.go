@@ -9,6 +9,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 )
 
 // patience is the policy toward a broker that is away.
@@ -39,7 +40,11 @@ func (q *queue[M]) regulate() {
 
 	isolating := suspectIsNext || q.Deliveries != nil && q.suspects.Bars(sched.Now())
 	full := room.Messages <= 0 || room.Bytes <= 0
-	s.setSupply(backlog, full || isolating || q.Full != nil && q.Full())
+	supply := guard.Flowing
+	if full || isolating || q.Full != nil && q.Full() {
+		supply = guard.AtLimit
+	}
+	s.setSupply(backlog, supply)
 	q.watching = isolating
 	switch {
 	case isolating:

@@ -123,14 +123,11 @@ func (s *session[M]) feedStage() {
 }
 
 // setSupply says how many messages the link holds that the stage has not seen, and whether
-// it is at a limit.
-func (s *session[M]) setSupply(backlog int, atLimit bool) {
+// it can give more.
+func (s *session[M]) setSupply(backlog int, supply guard.Supply) {
 	s.watch.SetBacklog(backlog)
-	if s.feed.atLimit = atLimit; atLimit {
-		s.stage.SetSupply(guard.AtLimit)
-	} else {
-		s.stage.SetSupply(guard.Flowing)
-	}
+	s.feed.atLimit = supply.HoldsBack()
+	s.stage.SetSupply(supply)
 }
 
 // wake has the feed look for deliveries, in a job of its own.

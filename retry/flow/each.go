@@ -32,9 +32,10 @@ func Each[T, R any](f Flow[T], p retry.Policy, s Stage[T], handle func(context.C
 	return handled(f, "Each", p, s, handler, func(_ T, out R) R { return out })
 }
 
-// EachBatch is [retry.EachBatch] as a stage, which passes on the values that succeed. A batch
-// holds one value of each key, or the values that FlatMap made from one. It waits for maxWait
-// at most, and less if the flow is at a limit or stopping, and no other handler is running.
+// EachBatch is [retry.EachBatch] as a stage, which passes on the values that succeed, as they came.
+// A batch holds one value of each key, or the values that FlatMap made from one. It waits for
+// maxWait at most, which must be positive, and less if the flow is at a limit or stopping, and
+// no other handler is running.
 func EachBatch[T any](f Flow[T], p retry.Policy, s Stage[T], size int, maxWait time.Duration, handle func(context.Context, []T) error) Flow[T] {
 	check.NotNil("flow.EachBatch", "handle", handle != nil)
 	check.That(maxWait > 0, "flow.EachBatch", "maxWait must be positive")

@@ -348,7 +348,7 @@ func TestContextReachesEveryHandlerBeforeAGather(t *testing.T) {
 		traced := func(ctx context.Context, v int) (int, error) { r.note(ctx.Value(traceKey{})); return v, nil }
 		groups := flow.Gather(flow.Each(flow.Each(r.values(opts), once, stage{}, traced), once, stage{}, traced), strconv.Itoa, 1, s)
 		start(r, flow.Each(groups, once, flow.Stage[[]int]{}, func(ctx context.Context, _ []int) (int, error) {
-			_, _ = traced(ctx, 0)
+			r.note(ctx.Value(traceKey{}))
 			return 0, errBad
 		}))
 		assert.Equal(r, []string{"1 at 0s", "1 at 0s", "<nil> at 0s", "1 at 0s"}, r.noted())

@@ -37,16 +37,11 @@ var shortfalls = map[string]struct {
 	measured float64
 	cause    string
 }{
-	"TestDeadLetters/brownout/known_errors/log_of_3":            {38, fullTooSoon},
-	"TestDeadLetters/brownout/known_errors_and_Check/log_of_3":  {1, fullTooSoon},
 	"TestPoisonCostsLittleUnderCheck/much_poison/one_at_a_time": {24, checkForEach},
 	"TestPoisonCostsLittleUnderCheck/much_poison/log_of_1":      {24, checkForEach},
 }
 
-const (
-	fullTooSoon  = "a log counts as full long before MaxPending, so five successes make an item fail alone"
-	checkForEach = "each poison message holds up its key for one more check"
-)
+const checkForEach = "each poison message holds up its key for one more check"
 
 func atMost(t *testing.T, aim, got float64, what string) {
 	t.Helper()

@@ -29,7 +29,7 @@ func (e *evidence) failsAlone(h *history, at guard.Situation) bool {
 	switch {
 	case at.Last:
 		return true
-	case at.Supply != guard.Flowing:
+	case at.Supply >= guard.AtLimit:
 		needed = successesWhenStuck
 	}
 	return e.successes-h.successes >= uint64(needed*e.failing)

@@ -126,7 +126,7 @@ func (d *Dispatcher[T, R]) SetSupply(supply guard.Supply) {
 	if hurries {
 		d.lanes.stirFilling()
 	}
-	if hurries || supply == guard.AtLimit && !d.paused.unlessAtLimit.Empty() {
+	if hurries || supply.HoldsBack() && !d.paused.unlessAtLimit.Empty() {
 		d.dispatchSoon()
 	}
 }
@@ -178,7 +178,7 @@ func (d *Dispatcher[T, R]) dispatch() {
 	if d.work.Stopped() {
 		return
 	}
-	for d.supply == guard.AtLimit && !d.paused.unlessAtLimit.Empty() {
+	for d.supply.HoldsBack() && !d.paused.unlessAtLimit.Empty() {
 		d.paused.unlessAtLimit.Pop().review()
 	}
 	for d.workers.idle > 0 {
@@ -210,8 +210,7 @@ func (d *Dispatcher[T, R]) dispatchSoon() {
 // offerWorker asks an item's guards only now, so that their turns and probes are not
 // spent on work that could not start.
 func (d *Dispatcher[T, R]) offerWorker(it *item[T, R]) {
-	if d.stop.begun && it.series.HasFailed() && it.canLeave() && sched.Now() > d.stop.graceEnds {
-		it.Wait(0, false) // The time for retries is over.
+	if d.stop.begun && sched.Now() > d.stop.graceEnds && it.leaveLate() {
 		return
 	}
 	role := guard.Caller

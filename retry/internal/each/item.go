@@ -168,9 +168,10 @@ func (it *item[T, R]) returned() bool {
 // Situation implements guard.Situated.
 func (it *item[T, R]) Situation() guard.Situation {
 	d := it.dispatcher
+	alone := d.live() == 1
 	return guard.Situation{
-		Supply: d.supply, Last: d.supply == guard.Ended && d.live() == 1,
-		HoldsUpKey: it.key != nil && !it.key.behind.Empty(), Parked: it.extras != nil && it.extras.parking.isBack,
+		Supply: d.supply, Last: alone && d.supply == guard.Ended, Parked: it.extras != nil && it.extras.parking.isBack,
+		HoldsUpKey: it.key != nil && !it.key.behind.Empty() || alone && d.supply == guard.AtLimit,
 	}
 }
 

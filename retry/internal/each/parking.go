@@ -90,7 +90,7 @@ func (it *item[T, R]) park(now time.Duration) {
 // markFollowers has the items of the same lane that are behind this one's key be parked
 // too, if the source is at a limit. Their guard holds them as it does this one.
 func (it *item[T, R]) markFollowers() {
-	if it.key == nil || it.dispatcher.supply != guard.AtLimit {
+	if it.key == nil || !it.dispatcher.supply.HoldsBack() {
 		return
 	}
 	for follower := range it.key.behind.All() {

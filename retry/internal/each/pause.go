@@ -75,7 +75,7 @@ func (it *item[T, R]) review() {
 	d, p, now := it.dispatcher, &it.extras.pause, sched.Now()
 	p.parkableAt = it.parkableAt()
 	leavesAt := p.leavesAt(outlook{
-		now: now, parkAfter: d.opts.ParkAfter, atLimit: d.supply == guard.AtLimit,
+		now: now, parkAfter: d.opts.ParkAfter, atLimit: d.supply.HoldsBack(),
 		stopping: d.stop.begun, graceEnds: d.stop.graceEnds, canLeave: it.canLeave(),
 	})
 	switch next := min(p.ends, leavesAt); {
@@ -88,7 +88,7 @@ func (it *item[T, R]) review() {
 	case next != never:
 		it.setTimer(next - now)
 	}
-	if p.own && !p.urgent && d.supply != guard.AtLimit && !p.unlessAtLimit.Linked() {
+	if p.own && !p.urgent && !d.supply.HoldsBack() && !p.unlessAtLimit.Linked() {
 		d.paused.unlessAtLimit.Push(&p.unlessAtLimit)
 	}
 }
@@ -149,17 +149,31 @@ func (it *item[T, R]) sendAway(now time.Duration) {
 	it.series.Permits().Withdraw()
 	if it.canPark() {
 		it.park(now)
-		return
+	} else {
+		it.abandon()
 	}
-	if it.key != nil {
-		it.key.abandoned = true // The items behind it go the same way, or they would pass it.
+}
+
+// leaveLate sends away an item that is Ready after a stop's grace, and reports whether it could.
+// One that has not failed has nothing to park, and only a broker can have it back.
+func (it *item[T, R]) leaveLate() bool {
+	switch failed := it.series.HasFailed(); {
+	case failed && it.canLeave():
+		it.Wait(0, false)
+	case !failed && it.dispatcher.opts.Name != nil:
+		it.abandon()
+	default:
+		return false
 	}
-	it.abandon()
+	return true
 }
 
 // abandon leaves an unfinished item to its broker, or else gives it up.
 func (it *item[T, R]) abandon() {
 	d := it.dispatcher
+	if it.key != nil {
+		it.key.abandoned = true // The items behind it go the same way, or they would pass it.
+	}
 	if d.opts.Name != nil {
 		it.become(Left)
 		it.leave()

@@ -40,7 +40,7 @@ const givingUp = 1<<Hooks | 1<<DeadLetter | 1<<Done
 var transitions = [states]uint16{
 	New:        1<<BehindKey | 1<<Ready | 1<<Waiting | givingUp,
 	BehindKey:  1<<Ready | 1<<Parking | 1<<Left | givingUp,
-	Ready:      1<<Running | 1<<Head | 1<<Held | 1<<Waiting | givingUp,
+	Ready:      1<<Running | 1<<Head | 1<<Held | 1<<Waiting | 1<<Left | givingUp,
 	Head:       1<<Ready | 1<<Parking | 1<<Left,
 	Held:       1<<Ready | 1<<Parking | 1<<Left | givingUp,
 	Waiting:    1<<Ready | 1<<BehindKey | 1<<Parking | 1<<Left | givingUp,

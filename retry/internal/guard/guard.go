@@ -94,7 +94,7 @@ type Situated interface{ Situation() Situation }
 type Situation struct {
 	Supply     Supply
 	Last       bool // its source has ended, and no other item is left
-	HoldsUpKey bool // other items wait behind it
+	HoldsUpKey bool // other items wait behind it, or it fills its source by itself
 	Parked     bool // it has come back from parking
 }
 
@@ -103,7 +103,11 @@ type Supply uint8
 
 // The supplies.
 const (
-	Flowing Supply = iota
-	AtLimit        // none will come until some have gone
+	Flowing    Supply = iota
+	Backlogged        // it holds some back until others have gone, and has room for more
+	AtLimit           // none will come until some have gone
 	Ended
 )
+
+// HoldsBack reports whether items wait in the source for others to go.
+func (s Supply) HoldsBack() bool { return s == Backlogged || s == AtLimit }

@@ -43,7 +43,7 @@ func fileLog(file io.Reader, finished int64, save func(int64) error) consumer.Lo
 					}
 					part.Add(fresh, consumer.Position{Offset: next + 1})
 				}
-				if lines.Err() != nil || next <= finished {
+				if next <= finished {
 					return cmp.Or(lines.Err(), io.EOF)
 				}
 				time.Sleep(100 * time.Millisecond)
@@ -137,8 +137,10 @@ func TestAFilesErrorsEndTheFlow(t *testing.T) {
 	errDisk := errors.New("the disk has failed")
 	var f fileImport
 	require.ErrorIs(t, f.run(t, io.MultiReader(strings.NewReader("tea\nsco"), iotest.ErrReader(errDisk))), errDisk)
+	assert.Equal(t, []string{"tea"}, f.stored, "the lines before the error are stored, and no part of a line")
+	assert.EqualValues(t, 1, f.position)
+	f = fileImport{}
 	require.ErrorIs(t, f.run(t, strings.NewReader(strings.Repeat("x", 64<<10))), bufio.ErrTooLong)
-	assert.Empty(t, f.stored, "no part of a line is stored")
 	assert.Zero(t, f.position)
 	require.ErrorIs(t, f.run(t, strings.NewReader("")), io.EOF)
 	f.saveErr = errDisk

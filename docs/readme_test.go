@@ -12,6 +12,7 @@ import (
 
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
+	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
@@ -19,10 +20,12 @@ import (
 )
 
 // reconnecting retries a feed on I/O errors, after 1, 2 and 4 seconds.
+// A minute without an error starts the count again.
 func reconnecting(feed observable.Observable[string]) observable.Observable[string] {
 	policy := retry.MaxRetries(3).
 		If(func(err error) bool { return errors.Is(err, io.ErrUnexpectedEOF) }).
-		WithBackoff(backoff.Exponential(time.Second, time.Minute))
+		WithBackoff(backoff.Exponential(time.Second, time.Minute)).
+		WithResetAfter(time.Minute)
 	return retry.Stream(feed, policy)
 }
 
@@ -35,6 +38,17 @@ func TestReconnecting(t *testing.T) {
 		assert.Equal(t, []string{"a", "a", "a", "a"}, values)
 		assert.ErrorIs(t, err, retry.ErrExhausted)
 		assert.Equal(t, 7*time.Second, h.Elapsed()) // virtual seconds
+	})
+}
+
+func TestReconnectingOutlivesManyDrops(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		feed := testutil.Cold(h, testutil.Next(0, "a"), testutil.Error[string](time.Hour, io.ErrUnexpectedEOF))
+
+		values, err := operators.Take(reconnecting(feed.Observable()), 50).ToSlice(h.Context())
+
+		assert.NoError(t, err)
+		assert.Len(t, values, 50)
 	})
 }
 

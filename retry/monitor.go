@@ -28,6 +28,9 @@ type Snapshot struct {
 	// that should have been parked is waiting in the process. After a subscription has
 	// failed, it is the cause, until the next one begins. It is nil when all is well.
 	SourceErr error
+	// CommitLag counts the offsets of a log that are finished behind an unfinished message, so
+	// that a commit's position cannot pass them. It is as of the latest commit.
+	CommitLag int64
 }
 
 // Snapshot returns the counts as they are now.

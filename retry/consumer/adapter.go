@@ -150,7 +150,7 @@ type Log[M any] struct {
 	Key func(M) string
 
 	// Run takes part in the group: it tells m of partitions and their messages, and
-	// commits their [Partition.Finished] positions now and then. It runs until ctx
+	// commits their [Partition.Checkpoint] now and then. It runs until ctx
 	// ends, which is once the handlers have returned. To return before then ends the
 	// stream, so Run itself waits for a broker that is away: see [Report].
 	Run func(ctx context.Context, m *Member[M]) error
@@ -178,8 +178,7 @@ type Log[M any] struct {
 	Save func(spare, m M) M
 }
 
-// Position is a place in a partition. The core hands positions back as it got them,
-// and never compares two, so offsets may have gaps and may go back.
+// Position is a place in a partition. Offsets may have gaps, and may go back.
 type Position struct {
 	Offset int64
 	Epoch  int32 // for a broker that commits one with the offset

@@ -54,7 +54,7 @@ func consume[M, R any](c config[M], handler each.Handler[*delivery[M], R]) obser
 		s := newSession(c, scope, out.End)
 		o := &resultSource[M, R]{session: s}
 		o.results = engine.NewOutbox(s.work, engine.Sink[handled]{End: s.end, Next: func(r handled) {
-			message := r.Input.result()
+			message := r.Input.message.Result(&s.traits.Copier)
 			s.link.release(r.Input)
 			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
 		}})

@@ -54,7 +54,7 @@ func openLog[M any](ctx context.Context, s *session[M]) (link[M], error) {
 
 func (l *logLink[M]) start() {
 	s := l.s
-	s.traits = traits[M]{name: l.log.Name, key: l.log.Key, clone: l.log.Clone, save: l.log.Save}
+	s.traits.name, s.traits.key, s.traits.Clone, s.traits.Save = l.log.Name, l.log.Key, l.log.Clone, l.log.Save
 	l.topUp, l.sweeper = s.work.NewTimer(l.countOut), s.work.NewTimer(l.sweep)
 	s.inBackground(func(ctx context.Context) error { return l.log.Run(ctx, l.Member) })
 }
@@ -184,7 +184,8 @@ func (l *logLink[M]) recycle(d *delivery[M]) {
 		return
 	}
 	var none M
-	d.message, d.state, d.unfit, d.partition = none, fresh, nil, nil
+	d.message.Reset(none)
+	d.unfit, d.partition = nil, nil
 	d.finished = atomic.Bool{} // Nobody else can reach it now.
 	l.spares = append(l.spares, d)
 }

@@ -22,10 +22,14 @@ type Partition[M any] struct {
 	closed   bool          // the revocation has reached the queue
 	released int           // pending messages that wait to be counted out
 
+	// Under the member's lock.
 	holding[M]
+	inherited    Checkpoint // from an earlier owner
+	wentBackFrom int64      // below this, two messages may have had one offset
+	lag          int64      // as the Monitor has it
 }
 
-// holding is the part of a Partition that is under the member's lock.
+// holding is the messages that a Partition has.
 type holding[M any] struct {
 	backlog      fifo.Ring[*run[M]] // added, and not yet given to the stage
 	backlogCount int
@@ -64,7 +68,8 @@ func (p *Partition[M]) Add(messages []M, next Position) {
 	if p.revoked {
 		return
 	}
-	p.end, p.hasEnd = next, true
+	p.sift(r, next)
+	p.end, p.hasEnd, messages = next, true, r.messages
 	if len(messages) == 0 {
 		return
 	}
@@ -96,14 +101,8 @@ func (p *Partition[M]) stopAt(first M, panicked error) {
 // finished, or else the last that Add was given. ok is false before any Add. It
 // works after Revoke, and in the Log's Close.
 func (p *Partition[M]) Finished() (_ Position, ok bool) {
-	p.member.mu.Lock()
-	defer p.member.mu.Unlock()
-	for d := range p.pending.All() {
-		if !d.finished.Load() {
-			return d.position, true
-		}
-	}
-	return p.unseen(), p.hasEnd
+	c, ok := p.Checkpoint()
+	return c.Position, ok
 }
 
 func (p *Partition[M]) atLimit() bool {
@@ -206,6 +205,7 @@ func (p *Partition[M]) revoke() {
 	m.bytes -= p.bytes
 	p.backlog, p.backlogCount = fifo.Ring[*run[M]]{}, 0
 	p.turn.Remove()
+	p.setLag(nil)
 	p.count(false, 0)
 	p.pause(false)
 	m.s.scope.Send(p.close)

@@ -106,7 +106,7 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 
 func (q *queue[M]) start() {
 	s := q.s
-	s.queue, s.traits = q, traits[M]{name: q.Name, clone: q.Clone}
+	s.queue, s.traits.name, s.traits.Clone = q, q.Name, q.Clone
 	q.suspects.timer = s.feed.NewTimer(s.feed.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
 	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, singly: q.Deliveries != nil}}
@@ -124,11 +124,9 @@ func (q *queue[M]) start() {
 
 // deliver takes a message from a Receive, on any goroutine.
 func (q *queue[M]) deliver(from *receiver[M], m M) {
-	d := &delivery[M]{session: q.s, message: m, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
+	d := &delivery[M]{session: q.s, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
 	d.place.Value = d
-	if q.Clone != nil {
-		d.saved, d.state = m, detached // The broker listens to m, so nobody else gets it.
-	}
+	d.message.Reserve(m)
 	d.size, d.unfit = q.inspect(m)
 	singly, mistake := q.countDeliveries(d)
 	id := d.lease.id

@@ -44,6 +44,24 @@ func (m *Member[M]) newRun(messages []M) *run[M] {
 	return r
 }
 
+// keep drops the messages whose positions wanted rejects.
+func (r *run[M]) keep(wanted func(Position) bool) {
+	n := 0
+	for i, f := range r.facts {
+		if !wanted(f.position) {
+			r.bytes -= f.size
+			continue
+		}
+		r.messages[n], r.facts[n] = r.messages[i], f
+		if r.rarities != nil {
+			r.rarities[n] = r.rarities[i]
+		}
+		n++
+	}
+	clear(r.messages[n:])
+	r.messages, r.facts = r.messages[:n], r.facts[:n]
+}
+
 func (r *run[M]) firstRarity() (rare rarity) {
 	if r.rarities != nil {
 		rare = r.rarities[0]
@@ -53,7 +71,8 @@ func (r *run[M]) firstRarity() (rare rarity) {
 
 // pop moves the first message into d.
 func (r *run[M]) pop(d *delivery[M]) {
-	d.message, d.position, d.size = r.messages[0], r.facts[0].position, r.facts[0].size
+	d.message.Reset(r.messages[0])
+	d.position, d.size = r.facts[0].position, r.facts[0].size
 	d.unfit, d.arrived = r.firstRarity().unfit, r.arrived
 	clear(r.messages[:1])
 	r.messages, r.facts = r.messages[1:], r.facts[1:]

@@ -105,7 +105,7 @@ func (p plan) keepsOrder() bool {
 
 // mayRepeat says whether the manual allows a message to succeed twice.
 func (p plan) mayRepeat() bool {
-	return p.crashes || p.killer || p.outages || p.log && (p.ownKey || p.batch > 0 || p.parking) || !p.log && p.rebalances
+	return p.crashes || p.killer || p.outages || !p.log && p.rebalances
 }
 
 // order is the story of one message.

@@ -28,7 +28,7 @@ func (l *logLink[M]) sweep() {
 	pending, runs := l.beginSweep()
 	for _, d := range pending {
 		d.arrived = -1
-		d.detach()
+		d.message.Detach(&l.s.traits.Copier)
 	}
 	for _, r := range runs { // Only the queue touches a run's messages.
 		clones := make([]M, len(r.messages))

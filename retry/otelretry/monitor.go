@@ -26,6 +26,8 @@ func Observe(m *retry.Monitor, name string, opts ...Option) (stop func()) {
 		metric.WithDescription("The attempts at items that had failed before.")))
 	oldest := made(meter.Float64ObservableGauge("rebound.items.oldest", metric.WithUnit("s"),
 		metric.WithDescription("The time since the oldest pending item was accepted.")))
+	lag := made(meter.Int64ObservableGauge("rebound.commit.lag", metric.WithUnit("{item}"),
+		metric.WithDescription("The offsets that are finished behind an unfinished message.")))
 	failing := made(meter.Int64ObservableGauge("rebound.source.failing",
 		metric.WithDescription("1 while the broker cannot be read or written, or parking fails.")))
 
@@ -39,9 +41,10 @@ func Observe(m *retry.Monitor, name string, opts ...Option) (stop func()) {
 		}
 		o.ObserveInt64(retries, s.Retries, labels(named))
 		o.ObserveFloat64(oldest, s.Oldest.Seconds(), labels(named))
+		o.ObserveInt64(lag, s.CommitLag, labels(named))
 		o.ObserveInt64(failing, oneIf(s.SourceErr != nil), labels(named))
 		return nil
-	}, pending, finished, retries, oldest, failing))
+	}, pending, finished, retries, oldest, lag, failing))
 	return sync.OnceFunc(func() { unregister(registration) })
 }
 

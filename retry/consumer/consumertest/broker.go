@@ -103,7 +103,7 @@ func (b *Broker[T]) Publish(key string, values ...T) {
 }
 
 // Unfinished returns the messages that are not acknowledged, or on a log not yet
-// behind a committed position. Those that are parked come last.
+// committed as finished. Those that are parked come last.
 func (b *Broker[T]) Unfinished() []Message[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -22,7 +22,7 @@ type LogOptions struct {
 
 // NewLog returns a Broker that behaves as Kafka does. It shares its partitions out
 // among the members, anew whenever one joins or leaves. A member commits every second,
-// when a partition is revoked, and at its end. The next owner goes on from there.
+// when a partition is revoked, and at its end. The next owner runs only what was not finished by then.
 func NewLog[T any](opts LogOptions) *Broker[T] {
 	check.AtLeast("consumertest.NewLog", "Partitions", opts.Partitions, 0)
 	check.AtLeast("consumertest.NewLog", "Timeout", opts.Timeout, 0)
@@ -47,7 +47,7 @@ type log[T any] struct {
 
 type partition[T any] struct {
 	messages  []Message[T]
-	committed int64
+	committed consumer.Checkpoint
 	owner     *member[T]
 }
 
@@ -82,7 +82,11 @@ func (l *log[T]) add(number int, m Message[T]) {
 
 func (l *log[T]) unfinished() (messages []Message[T]) {
 	for _, p := range l.partitions {
-		messages = append(messages, p.messages[p.committed:]...)
+		from := p.committed.Offset
+		for _, finished := range p.committed.Beyond {
+			messages, from = append(messages, p.messages[from:finished.From]...), finished.To
+		}
+		messages = append(messages, p.messages[from:]...)
 	}
 	return messages
 }

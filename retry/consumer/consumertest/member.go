@@ -97,12 +97,14 @@ func (m *member[T]) assign() (assigned bool) {
 		if p.owner != nil || l.heir(number) != m {
 			continue
 		}
-		a := &assignment[T]{number: number, rebalances: l.rebalances, fetched: p.committed}
+		a := &assignment[T]{number: number, rebalances: l.rebalances, fetched: p.committed.Offset}
 		p.owner, m.owned, assigned = m, append(m.owned, a), true
+		committed := p.committed
 		m.unlocked(func() {
 			a.core = m.core.Assign(fmt.Sprint("partition ", number), func(paused bool) {
 				l.broker.change(func() { a.paused = paused })
 			})
+			a.core.Resume(committed)
 		})
 	}
 	return assigned
@@ -146,22 +148,22 @@ func (m *member[T]) commitIfDue(ctx context.Context) bool {
 }
 
 func (m *member[T]) isBehind(a *assignment[T]) bool {
-	return m.log.partitions[a.number].committed < a.fetched
+	return m.log.partitions[a.number].committed.Offset < a.fetched
 }
 
 func (m *member[T]) commit(ctx context.Context, assignments []*assignment[T]) error {
 	for _, a := range assignments {
-		var at consumer.Position
+		var at consumer.Checkpoint
 		var ok bool
-		m.unlocked(func() { at, ok = a.core.Finished() })
+		m.unlocked(func() { at, ok = a.core.Checkpoint() })
 		p := m.log.partitions[a.number]
-		if !ok || at.Offset == p.committed {
+		if !ok || at.Offset == p.committed.Offset && slices.Equal(at.Beyond, p.committed.Beyond) {
 			continue
 		}
 		if err := m.log.broker.reach(ctx); err != nil {
 			return err
 		}
-		p.committed = at.Offset
+		p.committed = at
 	}
 	return nil
 }

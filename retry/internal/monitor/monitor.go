@@ -15,16 +15,18 @@ type Snapshot struct {
 	Succeeded, GaveUp, Retries, Parked int64
 	Oldest                             time.Duration
 	SourceErr                          error
+	CommitLag                          int64
 }
 
 // Counts is what a retry.Monitor embeds. It has no exported method, so that users see none.
 type Counts struct {
-	mu       sync.Mutex
-	in       [phases]int64 // the items that are in each phase now, or that have ended in it
-	retries  int64
-	pending  fifo.List[time.Duration] // when each was accepted, the oldest first
-	troubles fifo.List[error]
-	failure  error // of a subscription, since the latest began
+	mu        sync.Mutex
+	in        [phases]int64 // the items that are in each phase now, or that have ended in it
+	retries   int64
+	commitLag int64
+	pending   fifo.List[time.Duration] // when each was accepted, the oldest first
+	troubles  fifo.List[error]
+	failure   error // of a subscription, since the latest began
 }
 
 func (c *Counts) counts() *Counts { return c }
@@ -47,7 +49,7 @@ func Read(c *Counts) Snapshot {
 	s := Snapshot{
 		Queued: int(c.in[Queued]), Running: int(c.in[Running]), Waiting: int(c.in[Waiting]),
 		Succeeded: c.in[Succeeded], GaveUp: c.in[GaveUp], Parked: c.in[Parked],
-		Retries: c.retries, SourceErr: c.failure,
+		Retries: c.retries, SourceErr: c.failure, CommitLag: c.commitLag,
 	}
 	if !c.pending.Empty() {
 		s.Oldest = sched.Now() - c.pending.Front()

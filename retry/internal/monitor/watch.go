@@ -13,6 +13,7 @@ type Watch struct {
 	counts                *Counts
 	logger                *slog.Logger
 	backlog               int
+	commitLag             int64
 	brokerErr, parkingErr error
 	unparked              int // the items that wait here because parking failed
 	trouble               fifo.Link[error]
@@ -63,6 +64,16 @@ func (w *Watch) SetBacklog(items int) {
 	}
 }
 
+// AddCommitLag changes the number of offsets that are finished beyond the partitions' positions.
+func (w *Watch) AddCommitLag(change int64) {
+	if c := w.counts; c != nil && !w.closed {
+		w.commitLag += change
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.commitLag += change
+	}
+}
+
 // Fail logs and keeps the error, if there is one, with which the subscription ends.
 func (w *Watch) Fail(err error) {
 	if err != nil {
@@ -79,10 +90,11 @@ func (w *Watch) keep(failure error) {
 	}
 }
 
-// Close takes the backlog and the troubles out of the counts. Fail still works.
+// Close takes the backlog, the lag and the troubles out of the counts. Fail still works.
 func (w *Watch) Close() {
 	w.brokerErr, w.parkingErr = nil, nil
 	w.publish(0)
+	w.AddCommitLag(-w.commitLag)
 	w.closed = true
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 // doubtfulTries is how often a commit that others wait for is tried against a doubtful error.
@@ -48,7 +50,7 @@ func (m *member) insist(ctx context.Context, which func() []*assignment) error {
 	}
 	for tries := 1; ; tries++ {
 		err := m.commit(ctx, moved(which))
-		hopeless := classify(err) == refused || classify(err) == doubtful && tries >= doubtfulTries || errors.Is(err, kerr.UnknownMemberID)
+		hopeless := fault.Classify(err) == fault.Refused || fault.Classify(err) == fault.Doubtful && tries >= doubtfulTries || errors.Is(err, kerr.UnknownMemberID)
 		if err == nil || hopeless || !sleep(ctx, errorPause) {
 			return err
 		}
@@ -84,7 +86,7 @@ func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 			if s, ok := sent[partitionID{name, p.Partition}]; ok && refusal == nil {
 				s.owner.setCommitted(s.offset)
 			}
-			if err == nil || classify(refusal) > classify(err) {
+			if err == nil || fault.Classify(refusal) > fault.Classify(err) {
 				err = refusal
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/admin"
 )
 
 // DeadLetterTo returns a DeadLetter function that produces the record to topic.
@@ -77,8 +78,8 @@ func (d *deadLetters) checkTopic(ctx context.Context) error {
 	}
 	step, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	s, err := describeTopic(step, d.client, d.topic)
-	refusal := s.refuseCompaction()
+	s, err := admin.Describe(step, d.client, d.topic)
+	refusal := s.RefuseCompaction()
 	d.checked.Store(refusal == nil && (err == nil || errors.Is(err, kerr.TopicAuthorizationFailed)))
 	return refusal
 }

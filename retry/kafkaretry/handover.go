@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/admin"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 // A group's consumers share its tiers, even if they read different topics. A record that
@@ -42,7 +45,7 @@ func (t *parkingTopics) handOver(ctx context.Context, tier string, records []*kg
 	ready := map[string]bool{"": true}
 	for _, r := range records {
 		if topic := t.heirOf(r); !ready[topic] {
-			err := t.ensure(ctx, topic, func() (blueprint, error) {
+			err := t.ensure(ctx, topic, func() (admin.Blueprint, error) {
 				return blueprintOf(ctx, t.client, &interest{names: []string{tier}}, "min.insync.replicas", "max.message.bytes")
 			})
 			if err != nil {
@@ -51,7 +54,7 @@ func (t *parkingTopics) handOver(ctx context.Context, tier string, records []*kg
 			ready[topic] = true
 		}
 	}
-	err := persist(ctx, "handing over from "+tier, func() (_ bool, err error) {
+	err := fault.Persist(ctx, "handing over from "+tier, func() (_ bool, err error) {
 		records, err = t.forward(ctx, records, t.heirOf)
 		return err == nil, err
 	})
@@ -71,7 +74,7 @@ func (m *member) readDueTopics(ctx context.Context, fresh *kgo.Client) {
 		}
 		if len(wanted) > 0 {
 			step, cancel := context.WithTimeout(ctx, stepTimeout)
-			found, _ := lookUpTopics(step, m.client, wanted...) // The next round asks again.
+			found, _ := admin.LookUp(step, m.client, wanted...) // The next round asks again.
 			cancel()
 			m.client.AddConsumeTopics(slices.Collect(maps.Keys(found))...)
 		}

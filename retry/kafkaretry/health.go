@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 const (
@@ -40,7 +42,7 @@ type health struct {
 type failure struct {
 	err         error
 	first, last time.Time
-	doubt
+	fault.Doubt
 }
 
 func newHealth(fail func(error)) *health {
@@ -61,7 +63,7 @@ func (h *health) note(activity string, err error) {
 		h.failures[activity] = f
 	}
 	f.err, f.last = fmt.Errorf("kafkaretry: %s: %w", activity, err), time.Now()
-	if f.isFinal(err) {
+	if f.IsFinal(err) {
 		h.fail(f.err)
 	}
 }
@@ -85,8 +87,8 @@ func (h *health) lasting() error {
 func (h *health) explain(err error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if isUnknown(err) && time.Since(h.dialFailed) < stepTimeout {
-		return away{err}
+	if fault.IsUnknown(err) && time.Since(h.dialFailed) < stepTimeout {
+		return fault.Away(err)
 	}
 	return err
 }
@@ -104,7 +106,7 @@ func (h *health) dialError(broker int32) error {
 }
 
 func (h *health) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	if classify(err) == refused {
+	if fault.Classify(err) == fault.Refused {
 		h.fail(fmt.Errorf("kafkaretry: cannot log in to %s: %w", broker.Host, err))
 	}
 	h.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 const (
@@ -111,9 +112,9 @@ func (m *member) judge(ctx context.Context, id partitionID, err error) {
 	case missing && m.byPattern():
 		// The client drops a deleted topic that only a pattern asked for.
 	case missing && m.hasOwned(id.topic):
-		m.health.note(id.fetching(), fmt.Errorf("%w: %w", errDeleted, err))
+		m.health.note(id.fetching(), fmt.Errorf("%w: %w", fault.ErrDeleted, err))
 		m.client.ForceMetadataRefresh() // KIP-848 takes the partitions away, and then no fetch would ask again.
-	case isUnknown(err):
+	case fault.IsUnknown(err):
 		// The client itself cannot go on, as at a batch that it cannot decode. It may not say so again.
 		m.health.fail(fmt.Errorf("kafkaretry: %s: %w", id.fetching(), err))
 	case id.topic == "":

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/admin"
 )
 
 // renewInterval is well below a minute, which is the least that a broker keeps a commit.
@@ -46,11 +48,11 @@ func (m *member) renew(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	found, _ := lookUpTopics(ctx, m.client, slices.Compact(slices.Sorted(slices.Values(names)))...)
+	found, _ := admin.LookUp(ctx, m.client, slices.Compact(slices.Sorted(slices.Values(names)))...)
 	_ = m.commit(ctx, func() []*assignment {
 		return slices.DeleteFunc(m.all(), func(a *assignment) bool {
 			topic, exists := found[a.id.topic]
-			return !exists || !a.isOf(topic.id)
+			return !exists || !a.isOf(topic.ID)
 		})
 	})
 }

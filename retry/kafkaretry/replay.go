@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/admin"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 // Replay produces a dead letter's key, value and own headers to the topic and partition
@@ -43,15 +46,15 @@ func sendBack(ctx context.Context, client *kgo.Client, letter DeadLetter) error 
 	}
 	for {
 		err := store(ctx, placer, only(r))
-		if leader, _, trouble := placer.PartitionLeader(r.Topic, r.Partition); !isUnknown(err) || leader >= 0 || trouble != nil {
+		if leader, _, trouble := placer.PartitionLeader(r.Topic, r.Partition); !fault.IsUnknown(err) || leader >= 0 || trouble != nil {
 			return err
 		}
 		// The client does not know the partition, which is either gone or new.
-		found, err := lookUpTopics(ctx, placer, r.Topic)
+		found, err := admin.LookUp(ctx, placer, r.Topic)
 		if err != nil {
 			return err
 		}
-		if int(r.Partition) >= found[r.Topic].partitions {
+		if int(r.Partition) >= len(found[r.Topic].Leaders) {
 			return store(ctx, client, only(r))
 		}
 		placer.ForceMetadataRefresh()

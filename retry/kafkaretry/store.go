@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 // largestBatch leaves the size limit to the broker. It is just under the client's
@@ -79,10 +80,10 @@ func isTooLarge(err error) bool {
 // produce outlasts a full buffer and a doubtful error. The client has retried the
 // other errors for as long as its options say.
 func produce(ctx context.Context, client *kgo.Client, r *kgo.Record) error {
-	var d doubt
+	var d fault.Doubt
 	for {
 		err := produceOnce(ctx, client, *r)
-		again := errors.Is(err, kgo.ErrMaxBuffered) || is[*kerr.Error](err) && classify(err) == doubtful && !d.isFinal(err)
+		again := errors.Is(err, kgo.ErrMaxBuffered) || !fault.IsUnknown(err) && fault.Classify(err) == fault.Doubtful && !d.IsFinal(err)
 		if !again {
 			return err
 		}

@@ -7,18 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 )
-
-// lacks reports whether the client's options or the broker rule out a kind of request.
-// The client's own errors for that cannot be told from a Dialer's.
-func lacks(ctx context.Context, client *kgo.Client, key kmsg.Key) bool {
-	if allowed := option[*kversion.Versions](client, kgo.MaxVersions); allowed != nil && !allowed.HasKey(key.Int16()) {
-		return true
-	}
-	resp, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)
-	return err == nil && resp.ErrorCode == 0 && !kversion.FromApiVersionsResponse(resp).HasKey(key.Int16())
-}
 
 // commitByName keeps a commit to the versions that name topics. Later ones have only their ids.
 type commitByName struct{ *kmsg.OffsetCommitRequest }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 )
 
 const (
@@ -45,7 +46,7 @@ func (m *member) unreachableLeader() error {
 	for _, a := range m.all() {
 		leader, _, _ := m.client.PartitionLeader(a.id.topic, a.id.number)
 		if err := m.health.dialError(leader); err != nil && !a.pause.isOn() {
-			return fmt.Errorf("%v: %w", a.id, away{err})
+			return fmt.Errorf("%v: %w", a.id, fault.Away(err))
 		}
 	}
 	return nil

@@ -1,4 +1,5 @@
-package kafkaretry
+// Package fault says which of Kafka's errors are worth waiting out.
+package fault
 
 import (
 	"context"
@@ -12,23 +13,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// severity says what to do about an error. Kafka's own "retriable" flag does not:
+// Severity says what to do about an error. Kafka's own "retriable" flag does not:
 // some errors without it pass, and some with it never do.
-type severity int
+type Severity int
 
+// The severities, from the mildest.
 const (
-	passing  severity = iota // the cluster or the network is changing, or away: wait
-	doubtful                 // it may pass, but not once it has lasted for doubtLimit
-	refused                  // it needs an operator
+	Passing  Severity = iota // the cluster or the network is changing, or away: wait
+	Doubtful                 // it may pass, but not once it has lasted for doubtLimit
+	Refused                  // it needs an operator
 )
 
 const doubtLimit = 10 * time.Second
 
-// errDeleted tells a topic that has gone from one that is yet to be created.
-var errDeleted = errors.New("the topic seems to have been deleted")
+// ErrDeleted tells a topic that has gone from one that is yet to be created.
+var ErrDeleted = errors.New("the topic seems to have been deleted")
 
-var severities = map[severity][]error{
-	refused: {
+var severities = map[Severity][]error{
+	Refused: {
 		kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState,
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 		kerr.InvalidGroupID, kerr.InvalidSessionTimeout, kerr.InconsistentGroupProtocol, kerr.InvalidRegularExpression,
@@ -36,22 +38,25 @@ var severities = map[severity][]error{
 		kerr.InvalidTopicException, kerr.InvalidConfig, kerr.PolicyViolation, kerr.InvalidRecord,
 		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.CorruptMessage, kerr.OffsetOutOfRange,
 	},
-	doubtful: {errDeleted, kerr.UnknownTopicID, kerr.InconsistentTopicID},
-	passing: {
+	Doubtful: {ErrDeleted, kerr.UnknownTopicID, kerr.InconsistentTopicID},
+	Passing: {
 		kerr.RebalanceInProgress, kerr.IllegalGeneration, kerr.UnknownMemberID, kerr.StaleMemberEpoch, kerr.FencedMemberEpoch,
 		kerr.FencedLeaderEpoch, kerr.BrokerNotAvailable, context.DeadlineExceeded, context.Canceled,
 	},
 }
 
-// away marks the failure of a connection, which a user's Dialer may put in any words.
+// Away marks the failure of a connection, which a user's Dialer may put in any words.
+func Away(err error) error { return away{err} }
+
 type away struct{ error }
 
 func (e away) Unwrap() error { return e.error }
 
-// isUnknown reports whether err is neither a broker's answer nor a known failure.
-func isUnknown(err error) bool { return classify(err) == doubtful && !is[*kerr.Error](err) }
+// IsUnknown reports whether err is neither a broker's answer nor a known failure.
+func IsUnknown(err error) bool { return Classify(err) == Doubtful && !is[*kerr.Error](err) }
 
-func classify(err error) severity {
+// Classify returns the severity of err. That of nil is Passing.
+func Classify(err error) Severity {
 	for level, errs := range severities {
 		if slices.ContainsFunc(errs, func(known error) bool { return errors.Is(err, known) }) {
 			return level
@@ -59,15 +64,15 @@ func classify(err error) severity {
 	}
 	switch {
 	case is[*tls.CertificateVerificationError](err):
-		return refused
+		return Refused
 	case err == nil || is[away](err) || is[net.Error](err) || is[*kgo.ErrFirstReadEOF](err) || kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err):
-		return passing
+		return Passing
 	case is[*kerr.Error](err):
-		return doubtful
+		return Doubtful
 	case is[*kgo.ErrGroupSession](err):
-		return passing
+		return Passing
 	}
-	return doubtful
+	return Doubtful
 }
 
 func is[E error](err error) bool {
@@ -75,14 +80,14 @@ func is[E error](err error) bool {
 	return ok
 }
 
-// doubt times a run of doubtful errors.
-type doubt struct{ since time.Time }
+// Doubt times a run of doubtful errors.
+type Doubt struct{ since time.Time }
 
-// isFinal reports whether it is time to give up on a failure.
-func (d *doubt) isFinal(err error) bool {
-	level := classify(err)
-	if level == doubtful && d.since.IsZero() {
+// IsFinal reports whether it is time to give up on a failure.
+func (d *Doubt) IsFinal(err error) bool {
+	level := Classify(err)
+	if level == Doubtful && d.since.IsZero() {
 		d.since = time.Now()
 	}
-	return level == refused || level == doubtful && time.Since(d.since) >= doubtLimit
+	return level == Refused || level == Doubtful && time.Since(d.since) >= doubtLimit
 }

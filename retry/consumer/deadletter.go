@@ -30,6 +30,9 @@ type DeadLetter struct {
 	Origin   Origin
 	Attempts int
 	Error    string
+	// Replays is how often the message had been replayed when it gave up. The message
+	// carries that among its own headers, so it is not one of Headers.
+	Replays int
 }
 
 // NewDeadLetter describes a failure. Pass it the context and the error that
@@ -60,7 +63,7 @@ func (l DeadLetter) Shrinking() iter.Seq[[]Header] {
 		if len(oneLine(l.Error, maxText)) > shortText && !yield(l.Headers()) {
 			return
 		}
-		headers := DeadLetter{l.Origin, l.Attempts, oneLine(l.Error, shortText)}.Headers()
+		headers := DeadLetter{Origin: l.Origin, Attempts: l.Attempts, Error: oneLine(l.Error, shortText)}.Headers()
 		for _, key := range letterKeys {
 			i := slices.IndexFunc(headers, func(h Header) bool { return h.Key == key })
 			if i < 0 {
@@ -87,7 +90,7 @@ func ReadDeadLetter(header func(key string) string) (DeadLetter, error) {
 	r := headerReader{get: header, prefix: letterPrefix}
 	r.refuseOtherFormats()
 	r.require("Origin")
-	l := DeadLetter{Origin: r.origin(), Attempts: int(r.number("Attempts")), Error: r.text("Error")}
+	l := DeadLetter{Origin: r.origin(), Attempts: int(r.number("Attempts")), Error: r.text("Error"), Replays: readReplays(header)}
 	if r.err != nil {
 		return l, fmt.Errorf("the dead letter cannot be read: %w", r.err)
 	}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/replays"
 )
 
 // interest is what a consumer's options ask to read, and as which group.
@@ -40,14 +42,15 @@ func (in *interest) has(topic string) bool {
 }
 
 // passesOver reports whether only a pattern has led to r, and r is a parked record of any
-// group, or the dead letter of a record that the pattern gets anyway. Their copies would
-// be copied in turn, for ever.
+// group, the record of a replay, or the dead letter of a record that the pattern gets anyway.
+// Their copies would be copied in turn, for ever.
 func (in *interest) passesOver(r *kgo.Record) bool {
 	if !in.byPattern() {
 		return false
 	}
-	origin := lookup(r.Headers)("Rebound-Origin")
-	return origin != "" && origin != r.Topic && in.has(origin) || isInParkingTopic(r)
+	header := lookup(r.Headers)
+	origin := header("Rebound-Origin")
+	return origin != "" && origin != r.Topic && in.has(origin) || isInParkingTopic(r) || header(replays.FormatHeader) != ""
 }
 
 // knownInterest passes a consumer's interest to a dead letter or to parking, in a context.

@@ -1,6 +1,7 @@
 package natsretry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,10 +114,31 @@ func (l *lot) openReader(ctx context.Context, stream jetstream.Stream, at addres
 	if err != nil {
 		return nil, err
 	}
-	if config := &due.CachedInfo().Config; config.FilterSubject != at.dueSubject() || config.DeliverPolicy != jetstream.DeliverAllPolicy || config.HeadersOnly {
-		return nil, fmt.Errorf("refusing its consumer %s: it must deliver all messages on %s, whole, and no others", at.reader, at.dueSubject())
+	return due, checkReader(due, at)
+}
+
+// find opens the lot of the consumer that an origin names, and returns its reader. It creates
+// nothing, so it fails for a consumer that has never had this parking.
+func (l *lot) find(ctx context.Context, from consumer.Origin) (jetstream.Consumer, error) {
+	stream, err := l.lookUp(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return due, nil
+	info := stream.CachedInfo()
+	l.domain = info.Domain
+	l.address = addressOf(l.stream, l.domain, &jetstream.ConsumerInfo{Stream: from.Partition, Name: from.Group})
+	due, err := findReader(ctx, stream, l.address)
+	if err != nil {
+		return nil, err
+	}
+	return due, cmp.Or(l.checkStream(&info.Config), checkReader(due, l.address))
+}
+
+func checkReader(due jetstream.Consumer, at address) error {
+	if config := &due.CachedInfo().Config; config.FilterSubject != at.dueSubject() || config.DeliverPolicy != jetstream.DeliverAllPolicy || config.HeadersOnly {
+		return fmt.Errorf("refusing its consumer %s: it must deliver all messages on %s, whole, and no others", at.reader, at.dueSubject())
+	}
+	return nil
 }
 
 func findReader(ctx context.Context, stream jetstream.Stream, at address) (jetstream.Consumer, error) {

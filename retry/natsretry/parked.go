@@ -21,6 +21,11 @@ type parked struct {
 	damage   error // why it cannot be read
 }
 
+// parkedHeaders returns the headers of a parked copy, but for those that instruct the server.
+func parkedHeaders(own nats.Header, p consumer.Parked) nats.Header {
+	return with(renamed(own, func(key string) string { return storedName(key, consumer.IsParkedHeader) }), p.Headers())
+}
+
 // unpark reads a delivery from the parking stream. Where it is damaged, the result
 // has the stored copy's own subject or position, and keeps the parking headers for
 // the dead letter.

@@ -66,8 +66,7 @@ func (p *parking) park(ctx context.Context, m *message, progress retry.Progress)
 		return err
 	}
 	progress = lot.clock.toServer(progress)
-	own := renamed(m.Headers(), func(key string) string { return storedName(key, consumer.IsParkedHeader) })
-	header := with(own, consumer.Parked{Origin: from, Progress: progress}.Headers())
+	header := parkedHeaders(m.Headers(), consumer.Parked{Origin: from, Progress: progress})
 	// The id is the same if a crash has the same delivery parked again, so the stream
 	// drops the second copy.
 	d := m.delivery

@@ -41,6 +41,22 @@ func within[T any](ctx context.Context, request func(context.Context) (T, error)
 	return request(ctx)
 }
 
+// ask makes a request to js's API until the server answers it. It fails at once where that
+// API is not served, and when the user lacks the permission.
+func ask[T any](ctx context.Context, js jetstream.JetStream, request func(context.Context) (T, error)) (T, error) {
+	return retry.Do(ctx, patience, func(ctx context.Context) (T, error) {
+		refusal := refusals(js.Conn(), apiPrefix(js))
+		answer, err := within(ctx, request)
+		if !mayPass(err) || isAny(err, nats.ErrNoResponders, jetstream.ErrJetStreamNotEnabled) {
+			return answer, retry.Permanent(err)
+		}
+		if err := refusal(); err != nil {
+			return answer, retry.Permanent(fmt.Errorf("check the user's permissions: %w", err))
+		}
+		return answer, err
+	})
+}
+
 // pause waits for d, and reports whether ctx lasted.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {

@@ -2,6 +2,7 @@ package natsretry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -60,13 +61,7 @@ func (t *target) lookUp(ctx context.Context) (_ jetstream.Stream, known bool) {
 	if time.Now().Before(expires) {
 		return stream, true
 	}
-	stream, err := within(ctx, func(ctx context.Context) (jetstream.Stream, error) {
-		name, err := t.js.StreamNameBySubject(ctx, t.subject)
-		if err != nil {
-			return nil, err
-		}
-		return t.js.Stream(ctx, name)
-	})
+	stream, err := within(ctx, t.find)
 	if err != nil {
 		return nil, false
 	}
@@ -74,6 +69,24 @@ func (t *target) lookUp(ctx context.Context) (_ jetstream.Stream, known bool) {
 		t.remember(stream, settingsTime)
 	}
 	return stream, true
+}
+
+func (t *target) find(ctx context.Context) (jetstream.Stream, error) {
+	name, err := t.js.StreamNameBySubject(ctx, t.subject)
+	if err != nil {
+		return nil, err
+	}
+	return t.js.Stream(ctx, name)
+}
+
+// settle waits for the server to say which stream stores the subject, so that store can object
+// before it publishes. It is for a target of one message, and returns nil if it cannot tell.
+func (t *target) settle(ctx context.Context) jetstream.Stream {
+	stream, err := ask(ctx, t.js, t.find)
+	if err == nil || errors.Is(err, nats.ErrPermissionViolation) {
+		t.remember(stream, unknownTime)
+	}
+	return stream
 }
 
 func (t *target) remember(stream jetstream.Stream, d time.Duration) {

@@ -2,14 +2,13 @@ package kafkaretry_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
 )
@@ -42,6 +41,28 @@ func TestParkingAsDocumented(t *testing.T) {
 	assert.Len(t, c.read("parked.billing.1h"), 1)
 }
 
+func replayTimeouts(ctx context.Context, producer *kgo.Client) error {
+	for letter, err := range kafkaretry.ListDeadLetters(ctx, producer, "dead") {
+		if err == nil && strings.Contains(letter.Error, "timeout") {
+			err = letter.ReplayToGroup(ctx, "parked")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestListingAsDocumented(t *testing.T) {
+	t.Parallel()
+	c := documented(t)
+	c.createTopic(c.tier("1s"), 1, nil)
+	c.send(c.groupsLetter(0), withHeader(c.groupsLetter(1), "Rebound-Error", "a timeout"))
+	require.NoError(t, replayTimeouts(t.Context(), c.producer))
+	assert.Equal(t, []int{1}, numbers(c.read(c.tier("1s"))))
+	assert.Equal(t, []int{0}, c.listed())
+}
+
 func TestConsumeAndReplayAsDocumented(t *testing.T) {
 	t.Parallel()
 	c := documented(t)
@@ -63,19 +84,12 @@ func TestConsumeAndReplayAsDocumented(t *testing.T) {
 		Stop:       shutdown,
 	}, handle)
 
-	letters := []kgo.Opt{kgo.SeedBrokers(brokers...), kgo.ConsumerGroup("replay"), kgo.ConsumeTopics("dead")}
-	patient := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: producer.Ping, IsOutage: kerr.IsRetriable}))
-	replayed := kafkaretry.Consume(letters, patient, retry.EachOptions[*kgo.Record]{},
-		func(ctx context.Context, letter *kgo.Record) (struct{}, error) {
-			return struct{}{}, kafkaretry.Replay(ctx, producer, letter)
-		})
-
-	replaying := operators.Take(replayed, 1).Subscribe(t.Context(), func(retry.Result[*kgo.Record, struct{}]) {})
-	both, err := operators.Take(results, 2).ToSlice(t.Context())
+	first, err := results.First(t.Context())
 	require.NoError(t, err)
-	<-replaying.Done()
-	require.NoError(t, replaying.Err())
-	assert.ErrorIs(t, both[0].Err, errFlaky)
-	assert.Equal(t, 7, both[1].Value)
-	assert.Equal(t, traced, both[1].Input.Headers)
+	require.NoError(t, kafkaretry.Replay(t.Context(), producer, c.read(c.dead)[0]))
+	again, err := results.First(t.Context())
+	require.NoError(t, err)
+	assert.ErrorIs(t, first.Err, errFlaky)
+	assert.Equal(t, 7, again.Value)
+	assert.Equal(t, traced, again.Input.Headers)
 }

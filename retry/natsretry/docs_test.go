@@ -27,7 +27,7 @@ func replayAll(ctx context.Context, js jetstream.JetStream, letters jetstream.Co
 	return batch.Error()
 }
 
-func TestReplayAsDocumented(t *testing.T) {
+func TestReplayAsFirstDocumented(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, jetstream.ConsumerConfig{})
 	r.publish(3)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -31,7 +32,14 @@ func (id partitionID) fetching() string {
 	return fmt.Sprintf("topic %s, partition %d", id.topic, id.number)
 }
 
-var noTopicID [16]byte
+var (
+	noTopicID [16]byte
+	noCommit  = consumer.Checkpoint{Position: consumer.Position{Offset: -1}}
+)
+
+func sameCommit(a, b consumer.Checkpoint) bool {
+	return a.Offset == b.Offset && slices.Equal(a.Beyond, b.Beyond)
+}
 
 // assignment is one spell of owning a partition. If the partition comes back it
 // gets a new one, so that nothing from the old spell can move its offset.
@@ -44,8 +52,8 @@ type assignment struct {
 
 	mu        sync.Mutex
 	topicID   [16]byte
-	committed int64             // -1 if it is not known
-	next      consumer.Position // where the log goes on after what the core was given
+	committed consumer.Checkpoint // its offset is -1 if it is not known
+	next      consumer.Position   // where the log goes on after what the core was given
 	rewound   *rewind
 	held      *held // parked records that wait for their time
 }
@@ -59,19 +67,28 @@ type rewind struct {
 }
 
 func newAssignment(core *consumer.Member[*kgo.Record], client *kgo.Client, id partitionID) *assignment {
-	a := &assignment{id: id, committed: -1, pause: pause{client: client, id: id}}
+	a := &assignment{id: id, committed: noCommit, pause: pause{client: client, id: id}}
 	a.partition = core.Assign(id.String(), a.pause.setFull)
 	return a
 }
 
 // resume begins the assignment at the group's commit, unless it has begun.
-func (a *assignment) resume(committed consumer.Position) {
+func (a *assignment) resume(committed consumer.Checkpoint) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if _, begun := a.partition.Finished(); !begun {
-		a.committed, a.next = committed.Offset, committed
+		a.committed, a.next = committed, committed.Position
 		a.unread.set(committed.Offset)
-		a.partition.Add(nil, committed)
+		a.partition.Resume(committed)
+	}
+}
+
+// checkEnd forgets what the commit said of later offsets, if the log ends before they do.
+func (a *assignment) checkEnd(end int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if n := len(a.committed.Beyond); n > 0 && a.committed.Beyond[n-1].To > end {
+		a.partition.Resume(consumer.Checkpoint{Position: a.next})
 	}
 }
 
@@ -92,7 +109,7 @@ func (a *assignment) expect(topicID [16]byte, at consumer.Position) (wentBack bo
 		return false
 	}
 	a.arrivals.forget()
-	if a.finishedLocked() != a.next && (a.rewound == nil || at.Offset < a.rewound.to.Offset) {
+	if a.finishedLocked().Position != a.next && (a.rewound == nil || at.Offset < a.rewound.to.Offset) {
 		a.rewound = &rewind{to: at}
 	}
 	if a.rewound != nil {
@@ -109,7 +126,7 @@ func (a *assignment) add(records []*kgo.Record, next consumer.Position) {
 }
 
 // finished returns the position to commit, whose offset is -1 while there is none.
-func (a *assignment) finished() (at consumer.Position, topicID [16]byte) {
+func (a *assignment) finished() (at consumer.Checkpoint, topicID [16]byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.finishedLocked(), a.topicID
@@ -120,35 +137,35 @@ func (a *assignment) hasMoved() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	at := a.finishedLocked()
-	return at.Offset >= 0 && at.Offset != a.committed
+	return at.Offset >= 0 && !sameCommit(at, a.committed)
 }
 
-func (a *assignment) finishedLocked() consumer.Position {
-	at, known := a.partition.Finished()
+func (a *assignment) finishedLocked() consumer.Checkpoint {
+	at, known := a.partition.Checkpoint()
 	switch {
 	case !known:
-		return consumer.Position{Offset: -1}
+		return noCommit
 	case a.rewound == nil:
-	case at == a.next || at.Offset >= a.rewound.from:
+	case at.Position == a.next || at.Offset >= a.rewound.from:
 		a.rewound = nil
 	case at.Offset > a.rewound.to.Offset:
-		return a.rewound.to
+		return consumer.Checkpoint{Position: a.rewound.to}
 	}
 	return at
 }
 
-func (a *assignment) setCommitted(offset int64) {
+func (a *assignment) setCommitted(c consumer.Checkpoint) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.committed = offset
+	a.committed = c
 }
 
 // doubtCommit notes a commit that may or may not have been kept.
-func (a *assignment) doubtCommit(offset int64) {
+func (a *assignment) doubtCommit(c consumer.Checkpoint) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if offset != a.committed {
-		a.committed = -1
+	if !sameCommit(c, a.committed) {
+		a.committed = noCommit
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,7 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/finished"
 )
 
 // doubtfulTries is how often a commit that others wait for is tried against a doubtful error.
@@ -62,14 +65,30 @@ func (m *member) insist(ctx context.Context, which func() []*assignment) error {
 func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 	m.committing.Lock()
 	defer m.committing.Unlock()
-	req, sent, err := m.commitRequest(ctx, which())
-	if err != nil || len(sent) == 0 {
-		return err
+	for room := m.metadataRoom; ; {
+		req, sent, err := m.commitRequest(ctx, which(), room)
+		if err != nil || len(sent) == 0 {
+			return err
+		}
+		longest := 0
+		for _, s := range sent {
+			longest = max(longest, len(s.metadata))
+		}
+		if err = m.send(ctx, req, sent); longest == 0 || !mayBeTooLarge(err) {
+			return err
+		}
+		if room = 0; errors.Is(err, kerr.OffsetMetadataTooLarge) {
+			room, m.metadataRoom = longest/2, longest/2
+		}
 	}
+}
+
+// send makes a commit, and notes what the broker has kept.
+func (m *member) send(ctx context.Context, req *kmsg.OffsetCommitRequest, sent map[partitionID]sentOffset) error {
 	resp, err := sendCommit(ctx, m.client, req)
 	option[commitCallback](m.client, kgo.AutoCommitCallback)(m.client, req, resp, err)
 	for _, s := range sent {
-		s.owner.doubtCommit(s.offset)
+		s.owner.doubtCommit(s.at)
 	}
 	if err != nil {
 		return err
@@ -84,7 +103,7 @@ func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 		for _, p := range topic.Partitions {
 			refusal := kerr.ErrorForCode(p.ErrorCode)
 			if s, ok := sent[partitionID{name, p.Partition}]; ok && refusal == nil {
-				s.owner.setCommitted(s.offset)
+				s.owner.setCommitted(s.at)
 			}
 			if err == nil || fault.Classify(refusal) > fault.Classify(err) {
 				err = refusal
@@ -95,11 +114,13 @@ func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 }
 
 type sentOffset struct {
-	owner  *assignment
-	offset int64
+	owner    *assignment
+	at       consumer.Checkpoint
+	metadata string
 }
 
-func (m *member) commitRequest(ctx context.Context, assignments []*assignment) (*kmsg.OffsetCommitRequest, map[partitionID]sentOffset, error) {
+// commitRequest gives each partition's metadata room bytes at most.
+func (m *member) commitRequest(ctx context.Context, assignments []*assignment, room int) (_ *kmsg.OffsetCommitRequest, _ map[partitionID]sentOffset, err error) {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.InstanceID = m.group, instanceID(m.client)
 	req.MemberID, req.Generation = m.client.GroupMetadata()
@@ -110,26 +131,23 @@ func (m *member) commitRequest(ctx context.Context, assignments []*assignment) (
 		if at.Offset < 0 {
 			continue
 		}
-		p := kmsg.NewOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = a.id.number, at.Offset, at.Epoch, &req.MemberID
 		topic := topics[a.id.topic]
-		topic.Topic, topic.TopicID, topic.Partitions = a.id.topic, cmp.Or(topic.TopicID, topicID), append(topic.Partitions, p)
-		topics[a.id.topic], sent[a.id] = topic, sentOffset{a, at.Offset}
-	}
-	for _, topic := range topics {
-		if topic.TopicID == noTopicID {
-			var err error
-			topic.TopicID, err = m.topicID(ctx, topic.Topic)
-			if err != nil {
+		if topic.TopicID = cmp.Or(topic.TopicID, topicID); topic.TopicID == noTopicID {
+			if topic.TopicID, err = m.topicID(ctx, a.id.topic); err != nil {
 				return nil, nil, err
 			}
 		}
-		req.Topics = append(req.Topics, topic)
+		metadata := finished.Encode(finished.Partition{TopicID: topic.TopicID, Number: a.id.number}, at, min(room, requestRoom/len(assignments)))
+		p := kmsg.NewOffsetCommitRequestTopicPartition()
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = a.id.number, at.Offset, at.Epoch, &metadata
+		topic.Topic, topic.Partitions = a.id.topic, append(topic.Partitions, p)
+		topics[a.id.topic], sent[a.id] = topic, sentOffset{a, at, metadata}
 	}
+	req.Topics = slices.Collect(maps.Values(topics))
 	return req, sent, nil
 }
 
-// topicID serves a commit for a topic from which nothing has been fetched.
+// topicID serves a topic from which nothing has been fetched.
 func (m *member) topicID(ctx context.Context, topic string) ([16]byte, error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}

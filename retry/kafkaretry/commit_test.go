@@ -20,14 +20,20 @@ import (
 var atEnd = kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd())
 
 // setCommit commits an offset of partition 0 for a group that has no member.
-func (c *cluster) setCommit(offset int64, epoch int32) {
+func (c *cluster) setCommit(offset int64, epoch int32) { c.setCommitWith(offset, epoch, "") }
+
+func (c *cluster) topicID() [16]byte {
 	metadata, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &c.in}}}).RequestWith(c.t.Context(), c.producer)
 	require.NoError(c.t, err)
+	return metadata.Topics[0].TopicID
+}
+
+func (c *cluster) setCommitWith(offset int64, epoch int32, metadata string) {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group = c.group
 	req.Topics = []kmsg.OffsetCommitRequestTopic{{
-		Topic: c.in, TopicID: metadata.Topics[0].TopicID,
-		Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: epoch}},
+		Topic: c.in, TopicID: c.topicID(),
+		Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: epoch, Metadata: &metadata}},
 	}}
 	brokertest.Await(c.t, "the coordinator", func() bool {
 		resp, err := req.RequestWith(c.t.Context(), c.producer)

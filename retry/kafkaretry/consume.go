@@ -19,7 +19,8 @@ import (
 // client from the options, which must name the group and the topics.
 //
 // A record is finished when its handler has succeeded, or it is stored as a dead letter
-// or parked. A commit stops at the partition's first unfinished record. With no
+// or parked. A commit stops at the partition's first unfinished record, and its metadata has the
+// later ones that are finished, which the next owner skips. With no
 // DeadLetter, a record that gives up stays uncommitted and ends the stream with its
 // error. A handler may change its record: later attempts and the dead letter get it as it
 // first came. What is chained after Consume runs after the record is finished; see [Flow].

@@ -32,6 +32,9 @@ func runChild(orders string) {
 	if words[0] == "parking" {
 		log.Fatal(parkUntilKilled(words[3:], words[1], words[2]))
 	}
+	if words[0] == "stuck" {
+		log.Fatal(stickUntilKilled(append(groupOptions(words[3:], words[1], words[2]), kgo.SessionTimeout(2*time.Second))))
+	}
 	group := append(groupOptions(words[3:], words[1], words[2]), protocols[words[0]], kgo.SessionTimeout(2*time.Second))
 	log.Fatal(kafkaretry.Consume(group, quickly, options{Workers: 4, Key: ownKey, MaxPending: 8},
 		func(ctx context.Context, r *kgo.Record) (int, error) {

@@ -39,9 +39,10 @@ type member struct {
 
 	// committing is held from reading positions until their commit is answered, and to
 	// give up a partition. So no commit can come after its partition has moved.
-	committing sync.Mutex
-	renewNow   chan struct{}
-	lostWork   atomic.Bool // partitions were lost ahead of their commits, and none has come since
+	committing   sync.Mutex
+	metadataRoom int // for one partition; guarded by committing
+	renewNow     chan struct{}
+	lostWork     atomic.Bool // partitions were lost ahead of their commits, and none has come since
 
 	mu       sync.Mutex
 	assigned map[partitionID]*assignment
@@ -51,7 +52,7 @@ type member struct {
 func newMember(core *consumer.Member[*kgo.Record], fail func(error)) *member {
 	return &member{
 		core: core, health: newHealth(fail), assigned: map[partitionID]*assignment{}, topics: map[string]bool{},
-		connected: make(chan struct{}), renewNow: make(chan struct{}, 1),
+		connected: make(chan struct{}), renewNow: make(chan struct{}, 1), metadataRoom: usualMetadataRoom,
 	}
 }
 
@@ -87,6 +88,7 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 		records := slices.DeleteFunc(p.Records, func(r *kgo.Record) bool { return r.Attrs.IsControl() || m.passesOver(r) })
 		switch {
 		case m.reads != nil:
+			records = slices.DeleteFunc(records, func(r *kgo.Record) bool { return a.partition.Skips(position(r)) }) // Or they would move on again.
 			a.arrivals.saw(max(p.HighWatermark, next.Offset), time.Time{})
 			a.hold(ctx, func(ctx context.Context) { m.release(ctx, a, records, next) })
 		case m.skips != nil && m.skips.isTier(id.topic):

@@ -55,12 +55,13 @@ func (m *member) admit(ctx context.Context, a *assignment, place kgo.Offset, log
 	committed := place.EpochOffset()
 	hasCommit := place != option[kgo.Offset](m.client, kgo.ConsumeStartOffset)
 	if hasCommit {
-		a.resume(consumer.Position{Offset: committed.Offset, Epoch: committed.Epoch})
+		a.resume(consumer.Checkpoint{Position: consumer.Position{Offset: committed.Offset, Epoch: committed.Epoch}})
 	} else if m.reads != nil {
 		a.unread.set(0) // Every parked record is the group's, and a commit expires sooner than they do.
 	}
 	if known {
 		m.noteLogStart(ctx, a, log.start)
+		a.checkEnd(log.end)
 		a.arrivals.saw(log.end, log.asked)
 	}
 	reset := option[kgo.Offset](m.client, kgo.ConsumeResetOffset)
@@ -76,10 +77,10 @@ func (m *member) admit(ctx context.Context, a *assignment, place kgo.Offset, log
 	return reset, committed.Offset < log.start
 }
 
-// readCommits takes up the group's commits, which start does not see if the user has replaced
-// it. It makes the member join again if one could not be read. The client would keep that
+// readCommits takes up the group's commits with their metadata, which start does not
+// see. It makes the member join again if one could not be read. The client would keep that
 // partition, and never fetch from it.
-func (m *member) readCommits(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+func (m *member) readCommits(ctx context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
 	<-m.connected
 	for _, group := range resp.Groups {
 		for _, topic := range group.Topics {
@@ -88,7 +89,8 @@ func (m *member) readCommits(_ context.Context, _ *kgo.Client, resp *kmsg.Offset
 					return kerr.ErrorForCode(p.ErrorCode)
 				}
 				if p.Offset >= 0 && topic.Topic != "" {
-					m.assign(partitionID{topic.Topic, p.Partition}).resume(consumer.Position{Offset: p.Offset, Epoch: p.LeaderEpoch})
+					id := partitionID{topic.Topic, p.Partition}
+					m.assign(id).resume(m.checkpointOf(ctx, id, consumer.Position{Offset: p.Offset, Epoch: p.LeaderEpoch}, p.Metadata))
 				}
 			}
 		}

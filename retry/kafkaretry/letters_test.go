@@ -84,7 +84,8 @@ func TestListingHasTheLettersThatWereThereWhenItBegan(t *testing.T) {
 	}
 	assert.Equal(t, []int{0, 1, 2, 3, 4, 5, 6, 7}, seen)
 	assert.Len(t, c.list(), 16, "a listing consumes nothing")
-	for range kafkaretry.ListDeadLetters(t.Context(), c.producer, c.dead) {
+	for _, err := range kafkaretry.ListDeadLetters(t.Context(), c.producer, c.dead) {
+		require.NoError(t, err)
 		break
 	}
 	_, err := c.admin.Partitions(t.Context(), c.dead+".replayed")

@@ -86,7 +86,8 @@ func TestListingHasTheLettersThatWereThereWhenItBegan(t *testing.T) {
 				r.send(letterOf(9))
 			}
 			assert.Equal(t, []string{"message 1 of DEAD", "message 2 of DEAD", "message 4 of DEAD"}, seen)
-			for range natsretry.ListDeadLetters(t.Context(), r.js, "dead") {
+			for _, err := range natsretry.ListDeadLetters(t.Context(), r.js, "dead") {
+				require.NoError(t, err)
 				break
 			}
 			assert.Len(t, r.list(), 6, "a listing consumes nothing")

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"iter"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -88,6 +89,9 @@ func (s *Scope) Own(tie *Tie, x Stopper) {
 		s.owned.Push(tie)
 	}
 }
+
+// Owned yields what is to be stopped along with s.
+func (s *Scope) Owned() iter.Seq[Stopper] { return s.owned.All() }
 
 // OnStop has f called when s stops. f must not run user code; see Close.
 func (s *Scope) OnStop(f func()) { s.Own(new(Tie), stopFunc(f)) }

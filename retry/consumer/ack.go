@@ -6,119 +6,46 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
+	"sync/atomic"
 
-	"github.com/rebound-go/rebound/internal/engine"
-	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
 )
 
-const (
-	acking  = "acknowledge"
-	ackTime = 2 * time.Second
-	// maxRepeats is how often a finished message may come again, and have its ack go
-	// unanswered, before that is taken for a refusal.
-	maxRepeats = 3
-)
+// maxRepeats is how often a finished message may come again, and have its ack go
+// unanswered, before that is taken for a refusal.
+const maxRepeats = 3
 
-// ackPolicy outlasts an election. Past that, a redelivery is acknowledged instead.
-var ackPolicy = retry.Forever().WithAttemptTimeout(ackTime).WithMaxElapsed(5 * time.Second)
-
-// acks are the acknowledgements that are under way.
-type acks struct {
-	underWay int
-	round    *ackRound
-	then     func() // to call when none is
-}
-
-// ackRound is the context of the first tries of all acks that begin close together.
-// A timer for each would cost as much as the ack itself.
-type ackRound struct {
-	ctx   context.Context
-	scope *engine.Scope
-	began time.Duration
-	acks  int
-}
-
-func (q *queue[M]) joinRound() *ackRound {
-	now := sched.Now()
-	if q.acks.round == nil || q.acks.round.acks == 0 || now-q.acks.round.began > ackTime/10 {
-		scope := q.s.work.Child()
-		ctx, cancel := scope.Scheduler().WithTimeout(q.s.troubles.in(scope.Context()), ackTime)
-		scope.OnStop(cancel)
-		q.acks.round = &ackRound{ctx: ctx, scope: scope, began: now}
-	}
-	q.acks.round.acks++
-	return q.acks.round
-}
-
-func (r *ackRound) leave() {
-	r.acks--
-	if r.acks == 0 {
-		r.scope.Stop()
-	}
-}
+var errAcksMissed = errors.New("the broker delivers it, but keeps missing its acknowledgement; check the permissions")
 
 // acknowledge tells the broker that d is finished, and calls then once it has
 // answered or has been given up on.
 func (q *queue[M]) acknowledge(d *delivery[M], then func()) {
-	s, round := q.s, q.joinRound()
-	q.acks.underWay++
-	s.work.Go(func(ctx context.Context) error {
-		err := q.ack(round.ctx, d)
-		if err == nil {
-			return nil
-		}
-		return retry.Run(s.troubles.in(ctx), ackPolicy, func(ctx context.Context) error {
-			if retry.AttemptFrom(ctx).Number == 1 {
-				return err
-			}
-			return q.ack(ctx, d)
-		})
-	}, func(err error) {
-		round.leave()
-		q.acks.underWay--
+	q.keeper.Acknowledge(&d.loan.Lease, func(err error) {
 		switch {
 		case err == nil:
 		case !errors.Is(err, retry.ErrExhausted) && !errors.Is(err, context.DeadlineExceeded):
-			s.end(fmt.Errorf("acknowledging %s: %w", d.Name(), err))
+			q.s.end(fmt.Errorf("acknowledging %s: %w", d.Name(), err))
 			return
-		case d.lease.repeats >= maxRepeats:
-			s.end(fmt.Errorf("%s is finished, and %w: %w", d.Name(), errAcksMissed, err))
+		case d.loan.repeats >= maxRepeats:
+			q.s.end(fmt.Errorf("%s is finished, and %w: %w", d.Name(), errAcksMissed, err))
 			return
 		}
 		then()
-		if q.acks.underWay == 0 && q.acks.then != nil {
-			q.acks.then()
+		if !q.keeper.Acking() && q.behindAcks != nil {
+			q.behindAcks()
 		} else if q.watching {
-			s.wake()
+			q.s.wake()
 		}
 	})
 }
 
-func (q *queue[M]) ack(ctx context.Context, d *delivery[M]) error {
-	q.mu.Lock()
-	latest := d.lease.latest
-	q.mu.Unlock()
-	err := q.Ack(ctx, latest)
-	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
-		q.s.troubles.report(acking, err)
-	}
-	if err == nil {
-		q.mu.Lock()
-		d.lease.acked = true
-		q.mu.Unlock()
-	}
-	return err
-}
-
 // afterAcks calls f when no ack is under way. The first call counts.
 func (q *queue[M]) afterAcks(f func()) {
-	if q.acks.then != nil {
+	if q.behindAcks != nil {
 		return
 	}
-	q.acks.then = f
-	if q.acks.underWay == 0 {
+	q.behindAcks = f
+	if !q.keeper.Acking() {
 		f()
 	}
 }
@@ -127,19 +54,34 @@ func (q *queue[M]) afterAcks(f func()) {
 func (q *queue[M]) settle() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	all := slices.Collect(q.held.All())
+	all := slices.DeleteFunc(slices.Collect(q.held.All()), func(d *delivery[M]) bool { return !d.finished.Load() })
 	for _, id := range slices.Sorted(maps.Keys(q.unconfirmed)) {
 		all = append(all, q.unconfirmed[id])
 	}
-	for _, d := range all {
-		if !d.finished.Load() || d.lease.acked {
-			continue
-		}
-		q.s.background.Go(func(context.Context) error {
-			ctx := context.WithoutCancel(q.s.background.ctx)
-			ctx, cancel := sched.From(ctx).WithTimeout(ctx, ackTime)
-			defer cancel()
-			return q.ack(ctx, d)
-		}, func(error) {})
+	for _, try := range q.keeper.LastTries(leasesOf(all...)) {
+		q.s.background.Go(func(context.Context) error { return try(context.WithoutCancel(q.s.background.ctx)) }, func(error) {})
 	}
+}
+
+// Settled says, from inside Park or DeadLetter, that the call has also dealt with the original
+// message, as one that moves a row does. If it then returns nil, the message gets no Ack.
+// Settled does nothing on a [Log], or with any other context.
+func Settled(ctx context.Context) {
+	if settled, ok := ctx.Value(settledKey{}).(*atomic.Bool); ok {
+		settled.Store(true)
+	}
+}
+
+type settledKey struct{}
+
+// store makes a call of Park or DeadLetter.
+func (d *delivery[M]) store(ctx context.Context, call func(context.Context, M) error) error {
+	settled := new(atomic.Bool)
+	if err := call(context.WithValue(d.session.troubles.In(ctx), settledKey{}, settled), d.copy()); err != nil {
+		return fmt.Errorf("%s: %w", d.Name(), err)
+	}
+	if d.loan != nil && settled.Load() {
+		d.loan.Settle()
+	}
+	return nil
 }

@@ -45,12 +45,13 @@ func FromLog[M any](open func(context.Context) (Log[M], error)) Source[M] {
 }
 
 // Queue is one subscription's link to a broker that lends each message for a time,
-// and delivers it again unless it is acknowledged. ID, Receive and Ack are required.
+// and delivers it again unless it is acknowledged. ID, Receive, and Ack or AckBatch are required.
 //
 // The functions that take a context may block, and run at the same time as each
 // other. An error from Receive, Ack or KeepAlive means that the broker is away: it
 // is reported, and the call is made again later. One that is marked with
-// [retry.Permanent] ends the stream. The other functions must be quick.
+// [retry.Permanent] ends the stream. A function that is given several messages may answer
+// for each in a [retry.BatchError]. The other functions must be quick.
 type Queue[M any] struct {
 	// ID is the same for every delivery of a message, differs between messages, and is
 	// never empty. A message that is parked in place may keep it.
@@ -62,6 +63,9 @@ type Queue[M any] struct {
 	Name func(M) string
 	// Size returns the payload's length. It is the default for EachOptions.Size.
 	Size func(M) int
+	// Key, if set, returns the message's own key, such as its group in a FIFO queue, or "" if it
+	// has no order. It is the default for EachOptions.Key.
+	Key func(M) string
 	// Clone, if set, returns a copy that shares nothing with the message that a handler can
 	// change. Set it if M has a slice, a map or a pointer. Every attempt, the dead letter
 	// and parking then get the message as it first came.
@@ -78,6 +82,14 @@ type Queue[M any] struct {
 	// failure. If a message that succeeded or was parked then comes again, it is acknowledged
 	// without running the handler.
 	Ack func(context.Context, M) error
+	// AckBatch, if set, takes the place of Ack. It gets the messages that have finished while
+	// an earlier call was under way, so none waits for a batch to fill.
+	AckBatch func(context.Context, []M) error
+	// BatchSize, if set, is the most messages in one call of Receive, AckBatch, KeepAlive or HandBack.
+	BatchSize int
+	// Receivers is how many calls of Receive may be under way; 0 means 1. More need a BatchSize.
+	// Messages from different calls have no order.
+	Receivers int
 	// HandBack, if set, has the broker deliver messages again without waiting out
 	// their leases. It gets them in the order of their arrival, has five seconds, and
 	// is never called during a Receive or a KeepAlive. Its error is ignored, since
@@ -90,6 +102,9 @@ type Queue[M any] struct {
 	// Lease returns how long the broker now lends a message, which must be more than 0.
 	// KeepAlive needs it.
 	Lease func() time.Duration
+	// Lifetime, if set, returns a context that ends when the delivery becomes void, as all those
+	// of a channel do when it closes. See [ErrVoid].
+	Lifetime func(M) context.Context
 
 	// Check, if set, returns why a message is unfit for the handler, as a damaged
 	// parked message is. The message is then dead-lettered with that error.

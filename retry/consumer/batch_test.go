@@ -97,7 +97,7 @@ func TestPositionStopsAtABatchsFailureEvenAfterACancellation(t *testing.T) {
 		h.Advance(time.Second)
 		sub.Cancel()
 		require.ErrorIs(t, end(sub), context.Canceled)
-		assert.Equal(t, numbers(5)[1:], valuesOf(b.Unfinished()))
+		assert.Equal(t, []string{"1"}, valuesOf(b.Unfinished()))
 	})
 }
 

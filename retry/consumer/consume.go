@@ -17,7 +17,7 @@ import (
 // stored, or it is parked. With no DeadLetter, a message that gives up stays
 // unfinished, and ends the stream with its error.
 //
-// On a [Queue], a Result follows the acknowledgement. On a [Log], Key defaults to
+// On a [Queue], a Result follows the acknowledgement, and a void delivery gives none. On a [Log], Key defaults to
 // the partition, MaxPending counts for each partition, and the partitions share
 // MaxBytes evenly. When a partition is revoked, its attempts and waits are
 // cancelled, and give no Result.

@@ -16,24 +16,24 @@ type traits[M any] struct {
 
 // delivery is a message on its way through a session.
 type delivery[M any] struct {
-	session *session[M]
-	message original.Message[M]
-	size    int
-	unfit   error // why it must not reach the handler
+	session   *session[M]
+	message   original.Message[M]
+	size      int
+	wasParked bool
+	unfit     error // why it must not reach the handler
 	// finished says that the message may be acknowledged. It is set as soon as that
 	// is so, because a cancellation discards results.
 	finished atomic.Bool
 	place    fifo.Link[*delivery[M]] // among all that its queue or partition holds
 
 	// On a queue.
-	lease *lease[M]
+	loan  *loan[M]
 	moved func(each.State) // for a suspect
 
 	// On a log.
 	partition *Partition[M]
 	position  Position
 	arrived   int // the sweep after which it was added
-	wasParked bool
 }
 
 // Lend returns the message for an attempt, which may change it and keep it.

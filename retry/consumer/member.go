@@ -163,3 +163,11 @@ func (m *Member[M]) wake() {
 		m.s.feed.Send(m.s.feed.pump.Wake)
 	}
 }
+
+// signal leaves a token in ch, unless it has one.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

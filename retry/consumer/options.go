@@ -48,7 +48,7 @@ func (c *config[M]) inspector(payload func(M) int, check func(M) error) func(M) 
 // options turns the user's options, for messages, into the dispatcher's, for deliveries.
 func (c *config[M]) options() each.Options[*delivery[M]] {
 	opts := each.Options[*delivery[M]]{
-		Limits: c.limits, Rules: c.rules, Stop: c.opts.Stop, Name: (*delivery[M]).Name,
+		Limits: c.limits, Rules: c.rules, Stop: c.opts.Stop, Name: (*delivery[M]).Name, Void: (*delivery[M]).Void,
 		DeadLetter: func(ctx context.Context, d *delivery[M], failure error) error { return d.DeadLetter(ctx, failure) },
 	}
 	if c.opts.Key != nil {

@@ -3,37 +3,36 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"errors"
+	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
-	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/lease"
 	"github.com/rebound-go/rebound/retry/internal/suspect"
 )
 
 // queue is a session's link to a Queue. This file has what it holds; receive.go,
-// ack.go, keepalive.go, suspect.go and reserve.go have what it does with that.
+// ack.go, void.go, suspect.go and reserve.go have what it does with that.
 type queue[M any] struct {
 	Queue[M]
 	s       *session[M]
 	inspect func(M) (size int, unfit error)
+	keeper  *lease.Keeper[M]
 
 	// Touched only on the subscription's queue.
-	receivers []*receiver[M]
-	inStage   int  // deliveries that were given to the stage, and have not been released
-	probing   bool // one more may be taken beyond the limits
-	watching  bool // what to receive depends on the stage's next move
-	acks      acks
-	suspects  suspects[M]
+	receivers  []*receiver[M]
+	inStage    int    // deliveries that were given to the stage, and have not been released
+	probing    bool   // one more may be taken beyond the limits
+	watching   bool   // what to receive depends on the stage's next move
+	cancelling int    // calls for void deliveries that have yet to return
+	behindAcks func() // to call when no ack is under way
+	suspects   suspects[M]
 
 	stopping atomic.Bool
-	// renewing is held during KeepAlive, and during a HandBack before the end.
-	renewing chan struct{}
-	arrival  chan struct{} // has a token after a message has come
 
 	mu sync.Mutex
 	holdings[M]
@@ -41,18 +40,20 @@ type queue[M any] struct {
 
 // holdings are the messages that a queue has. They are under its lock.
 type holdings[M any] struct {
-	held    fifo.List[*delivery[M]] // in order of arrival
-	byID    map[string]*delivery[M] // the same
-	bytes   int
-	backlog fifo.Ring[*delivery[M]] // held, and not yet given to the stage
-	awoken  bool                    // the feed will look at the backlog
+	held      fifo.List[*delivery[M]] // in order of arrival
+	byID      map[string]*delivery[M] // the same
+	bytes     int
+	backlog   fifo.Ring[*delivery[M]] // held, and not yet given to the stage
+	voidIsNew bool                    // cancelVoid is about to run
+	awoken    bool                    // the feed will look at the backlog
 	// The last few finished messages whose acks got no answer, and so may come again.
 	unconfirmed      map[string]*delivery[M]
 	unconfirmedOrder fifo.Ring[string]
 }
 
-// lease is the broker's loan of one message.
-type lease[M any] struct {
+// loan is what the queue knows of a message that it holds.
+type loan[M any] struct {
+	lease.Lease[M]
 	id    string
 	from  *receiver[M]
 	entry suspect.Entry
@@ -60,11 +61,16 @@ type lease[M any] struct {
 
 	// Under the queue's lock.
 	suspect.Standing
-	latest  M             // the last delivery, to which the broker listens
-	renewed time.Duration // on the scheduler's clock
-	acked   bool
-	fate    fate
-	repeats int // deliveries since its ack went unanswered
+	fate      fate
+	repeats   int  // deliveries since its ack went unanswered
+	cancelled bool // for being void; the subscription's queue may read it without the lock
+}
+
+func leasesOf[M any](all ...*delivery[M]) (leases []*lease.Lease[M]) {
+	for _, d := range all {
+		leases = append(leases, &d.loan.Lease)
+	}
+	return leases
 }
 
 // fate is where a message has been sent, other than to its handler.
@@ -77,12 +83,11 @@ const (
 )
 
 func (q *queue[M]) setFate(d *delivery[M], f fate) {
-	if q == nil {
-		return
+	if q != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		d.loan.fate = f
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	d.lease.fate = f
 }
 
 func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
@@ -93,28 +98,49 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 	q := &queue[M]{
 		Queue: adapter, s: s, inspect: s.inspector(adapter.Size, adapter.Check),
 		holdings: holdings[M]{byID: map[string]*delivery[M]{}, unconfirmed: map[string]*delivery[M]{}},
-		renewing: make(chan struct{}, 1), arrival: make(chan struct{}, 1),
 	}
 	switch {
-	case q.ID == nil || q.Receive == nil || q.Ack == nil:
+	case q.ID == nil || q.Receive == nil || q.Ack == nil && q.AckBatch == nil:
 		err = fault.Misuse("consumer: a Queue needs ID, Receive and Ack")
+	case q.BatchSize < 0 || q.Receivers < 0 || q.Receivers > 1 && q.BatchSize == 0:
+		err = fault.Misuse("consumer: a Queue's BatchSize and Receivers cannot be negative, and several Receivers need a BatchSize")
 	case q.KeepAlive != nil && q.Lease == nil:
 		err = fault.Misuse("consumer: a Queue with KeepAlive needs Lease")
 	}
+	q.BatchSize = cmp.Or(max(q.BatchSize, 0), math.MaxInt)
+	calls := lease.Options[M]{
+		Ack: q.AckBatch, KeepAlive: q.KeepAlive, HandBack: q.HandBack, AckSize: q.BatchSize, BatchSize: q.BatchSize,
+		Report: s.troubles.Report, Work: s.work, Context: s.troubles.In,
+		Voided: func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.noticeVoid()
+		},
+	}
+	if q.AckBatch == nil {
+		calls.AckSize, calls.Ack = 1, func(ctx context.Context, one []M) error { return q.Ack(ctx, one[0]) }
+	}
+	q.keeper = lease.NewKeeper(calls)
 	return q, err
 }
 
 func (q *queue[M]) start() {
 	s := q.s
-	s.queue, s.traits.name, s.traits.Clone = q, q.Name, q.Clone
+	s.queue, s.traits.name, s.traits.key, s.traits.Clone = q, q.Name, q.Key, q.Clone
 	q.suspects.timer = s.feed.NewTimer(s.feed.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
-	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, singly: q.Deliveries != nil}}
+	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, most: q.Receivers, singly: q.Deliveries != nil}}
 	if q.ReceiveParked != nil {
 		q.receivers = append(q.receivers, &receiver[M]{activity: "receive parked", receive: q.ReceiveParked, parked: true, singly: q.Deliveries != nil})
 	}
 	if q.KeepAlive != nil {
-		s.inBackground(q.keepAlive)
+		s.inBackground(func(ctx context.Context) error {
+			return q.keeper.KeepAlive(ctx, q.Lease, func() []*lease.Lease[M] {
+				q.mu.Lock()
+				defer q.mu.Unlock()
+				return leasesOf(slices.Collect(q.held.All())...)
+			})
+		})
 	}
 	if q.Watch != nil {
 		s.inBackground(q.Watch)
@@ -124,43 +150,51 @@ func (q *queue[M]) start() {
 
 // deliver takes a message from a Receive, on any goroutine.
 func (q *queue[M]) deliver(from *receiver[M], m M) {
-	d := &delivery[M]{session: q.s, lease: &lease[M]{id: q.ID(m), from: from, latest: m, renewed: sched.Now()}}
+	d := &delivery[M]{session: q.s, wasParked: from.parked, loan: &loan[M]{id: q.ID(m), from: from}}
 	d.place.Value = d
 	d.message.Reserve(m)
 	d.size, d.unfit = q.inspect(m)
 	singly, mistake := q.countDeliveries(d)
-	id := d.lease.id
+	id := d.loan.id
 	if id == "" {
 		mistake = fault.Misuse("consumer: the Queue's ID is empty for a message")
 	}
 	isParkedCopy := q.isParkedCopy(id, m)
+	var lifetime context.Context
+	if q.Lifetime != nil {
+		lifetime = q.Lifetime(m)
+	}
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if mistake != nil {
-		q.held.Push(&d.place) // It is handed back at the end.
-		q.s.scope.Send(func() { q.s.end(mistake) })
+	switch known := q.byID[id]; {
+	case known == nil || isParkedCopy || mistake != nil:
+	case known.isVoid():
+		q.noticeVoid()
+	default:
+		q.keeper.Lend(lifetime, &known.loan.Lease, m)
+		known.loan.Spare = d.loan.Spare
 		return
 	}
-	if known := q.byID[id]; known != nil && !isParkedCopy {
-		known.lease.latest, known.lease.renewed, known.lease.Spare = m, d.lease.renewed, d.lease.Spare
+	q.keeper.Lend(lifetime, &d.loan.Lease, m)
+	q.held.Push(&d.place)
+	if mistake != nil { // It is handed back at the end.
+		q.s.scope.Send(func() { q.s.end(mistake) })
 		return
 	}
 	if finished := q.unconfirmed[id]; finished != nil {
 		delete(q.unconfirmed, id)
-		d.lease.repeats = finished.lease.repeats + 1
+		d.loan.repeats = finished.loan.repeats + 1
 		// A dead letter that comes again may have been replayed in place.
-		if !isParkedCopy && finished.lease.fate != deadLettered {
+		if !isParkedCopy && finished.loan.fate != deadLettered {
 			d.finished.Store(true)
-			d.lease.fate, d.lease.Suspect = finished.lease.fate, false
+			d.loan.fate, d.loan.Suspect = finished.loan.fate, false
 		}
 	}
 	from.singly = singly
 	q.byID[id] = d
 	q.bytes += d.size
-	q.held.Push(&d.place)
 	q.backlog.Push(d)
-	signal(q.arrival)
 	if !q.awoken {
 		q.awoken = true
 		q.s.feed.Send(q.s.feed.pump.Wake)
@@ -176,7 +210,7 @@ func (q *queue[M]) isParkedCopy(id string, m M) bool {
 	}
 	q.mu.Lock()
 	known := cmp.Or(q.byID[id], q.unconfirmed[id])
-	wasParked := known != nil && known.lease.fate == parked
+	wasParked := known != nil && known.loan.fate == parked
 	q.mu.Unlock()
 	if !wasParked {
 		return false
@@ -206,7 +240,7 @@ func (q *queue[M]) take() *delivery[M] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.awoken = false
-	if q.backlog.Len() == 0 || q.inStage >= q.s.limits.MaxPending && !q.probing || !q.letIn() {
+	if q.backlog.Len() == 0 || q.voidIsNew || q.cancelling > 0 || q.inStage >= q.s.limits.MaxPending && !q.probing || !q.letIn() {
 		return nil
 	}
 	q.inStage++
@@ -216,20 +250,20 @@ func (q *queue[M]) take() *delivery[M] {
 
 func (q *queue[M]) release(d *delivery[M]) {
 	q.inStage--
-	if d.lease.entry == suspect.AloneNearLimit {
+	if d.loan.entry == suspect.AloneNearLimit {
 		q.suspects.Release()
 	}
 	q.clear(d)
 	q.s.wake()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	isLatest := q.byID[d.lease.id] == d
+	isLatest := q.byID[d.loan.id] == d
 	q.forget(d)
-	if d.lease.acked || !isLatest {
+	if d.loan.Acked() || !isLatest || !d.finished.Load() {
 		return
 	}
-	q.unconfirmed[d.lease.id] = d
-	q.unconfirmedOrder.Push(d.lease.id)
+	q.unconfirmed[d.loan.id] = d
+	q.unconfirmedOrder.Push(d.loan.id)
 	if q.unconfirmedOrder.Len() > max(q.s.limits.MaxPending, 1024) {
 		delete(q.unconfirmed, q.unconfirmedOrder.Pop())
 	}
@@ -237,21 +271,24 @@ func (q *queue[M]) release(d *delivery[M]) {
 
 func (q *queue[M]) forget(d *delivery[M]) {
 	d.place.Remove()
-	if q.byID[d.lease.id] == d {
-		delete(q.byID, d.lease.id)
+	d.loan.Unwatch()
+	if q.byID[d.loan.id] == d {
+		delete(q.byID, d.loan.id)
 	}
 	q.bytes -= d.size
 }
 
-// left acknowledges a message that was parked. Any other stays held, to be handed
-// back at the end, in its order.
+// left acknowledges a message that was parked, and lets a void one go. Any other stays held,
+// to be handed back at the end, in its order.
 func (q *queue[M]) left(d *delivery[M]) {
 	if d.finished.Load() {
 		q.acknowledge(d, func() { q.release(d) })
+	} else if d.loan.cancelled {
+		q.release(d)
 	}
 }
 
-func (q *queue[M]) makingRoom() bool { return q.acks.underWay > 0 }
+func (q *queue[M]) makingRoom() bool { return q.keeper.Acking() }
 
 func (q *queue[M]) probe() {
 	pending, bytes := q.s.limits.ProbeLimits()
@@ -263,38 +300,17 @@ func (q *queue[M]) probe() {
 
 func (q *queue[M]) close(ctx context.Context) (lost, _ error) {
 	lost = q.rescue(ctx)
-	var unfinished []M
+	var unfinished []*delivery[M]
 	q.mu.Lock()
 	for d := range q.held.All() {
-		if !d.finished.Load() {
-			unfinished = append(unfinished, d.lease.latest)
+		if d.loan.Unwatch(); !d.finished.Load() {
+			unfinished = append(unfinished, d)
 		}
 	}
 	q.mu.Unlock()
-	q.handBack(ctx, unfinished)
+	q.keeper.HandBack(ctx, leasesOf(unfinished...))
 	if q.Close == nil {
 		return lost, nil
 	}
 	return lost, q.Close(ctx)
 }
-
-const handBackTime = 5 * time.Second
-
-func (q *queue[M]) handBack(ctx context.Context, messages []M) {
-	if q.HandBack == nil || len(messages) == 0 {
-		return
-	}
-	ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
-	defer cancel()
-	_ = q.HandBack(ctx, messages)
-}
-
-// signal leaves a token in ch, unless it has one.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
-var errAcksMissed = errors.New("the broker delivers it, but keeps missing its acknowledgement; check the permissions")

@@ -18,6 +18,8 @@ func (d *delivery[M]) Release() { d.session.link.left(d) }
 
 func (d *delivery[M]) AtLimit() bool { return d.partition == nil || d.partition.atLimit() }
 
+func (d *delivery[M]) Void() bool { return d.loan != nil && d.loan.cancelled }
+
 func (d *delivery[M]) Order() each.Order {
 	if key := d.session.opts.Key; key != nil {
 		return each.Order{Key: key(d.Peek()), Given: true}
@@ -25,11 +27,11 @@ func (d *delivery[M]) Order() each.Order {
 	return d.defaultOrder()
 }
 
-// defaultOrder orders a log's fresh messages.
+// defaultOrder orders fresh messages.
 func (d *delivery[M]) defaultOrder() (order each.Order) {
 	switch s := d.session; {
-	case d.partition == nil || d.wasParked:
-	case s.byPartition:
+	case d.wasParked:
+	case s.byPartition && d.partition != nil:
 		order.Key, order.Given = d.partition.name, true
 	case s.traits.key != nil:
 		order.Key = s.traits.key(d.Peek())
@@ -53,16 +55,13 @@ func (d *delivery[M]) Name() string {
 	case d.partition != nil:
 		return fmt.Sprintf("offset %d of %s", d.position.Offset, d.partition.name)
 	}
-	return "message " + d.lease.id
+	return "message " + d.loan.id
 }
 
 func (d *delivery[M]) Park(ctx context.Context, progress series.Progress) error {
 	s := d.session
 	s.queue.setFate(d, parked) // Before the call, since the message may be back before that returns.
-	if err := s.opts.Parking.Park(s.troubles.in(ctx), d.copy(), retry.Progress(progress)); err != nil {
-		return fmt.Errorf("%s: %w", d.Name(), err)
-	}
-	return nil
+	return d.store(ctx, func(ctx context.Context, m M) error { return s.opts.Parking.Park(ctx, m, retry.Progress(progress)) })
 }
 
 func (d *delivery[M]) DeadLetter(ctx context.Context, failure error) error {
@@ -77,8 +76,8 @@ func (d *delivery[M]) DeadLetter(ctx context.Context, failure error) error {
 
 func (d *delivery[M]) storeLetter(ctx context.Context, failure error) error {
 	s := d.session
-	if err := s.opts.DeadLetter(s.troubles.in(ctx), d.copy(), failure); err != nil {
-		return fmt.Errorf("%s: %w", d.Name(), err)
+	if err := d.store(ctx, func(ctx context.Context, m M) error { return s.opts.DeadLetter(ctx, m, failure) }); err != nil {
+		return err
 	}
 	s.queue.setFate(d, deadLettered)
 	return nil

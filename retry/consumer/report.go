@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/monitor"
 )
 
 // Report says that one of an adapter's activities, such as "fetch" or "commit",
@@ -19,8 +17,8 @@ import (
 // ctx must come from one that the consumer gave to the adapter, to DeadLetter or to
 // Park. With any other, Report does nothing. It is cheap to call after every request.
 func Report(ctx context.Context, activity string, err error) {
-	if t, ok := ctx.Value(troublesKey{}).(*troubles); ok {
-		t.report(activity, err)
+	if t := monitor.TroublesOf(ctx); t != nil {
+		t.Report(activity, err)
 	}
 }
 
@@ -29,59 +27,8 @@ func Report(ctx context.Context, activity string, err error) {
 // logger, or else to [slog.Default]. ctx is as for [Report].
 func ReportLoss(ctx context.Context, err error) {
 	logger := slog.Default()
-	if t, ok := ctx.Value(troublesKey{}).(*troubles); ok {
-		logger = cmp.Or(t.logger, logger)
+	if t := monitor.TroublesOf(ctx); t != nil {
+		logger = cmp.Or(t.Logger, logger)
 	}
 	logger.ErrorContext(ctx, "messages are lost", slog.String("error", retry.ErrorText(err)))
-}
-
-type troublesKey struct{}
-
-// troubles are the activities that fail just now. It is safe for concurrent use.
-type troubles struct {
-	changed func()
-	logger  *slog.Logger // the policy's, or nil
-	failing atomic.Bool
-
-	mu   sync.Mutex
-	list []trouble // the oldest first
-}
-
-type trouble struct {
-	activity string
-	err      error
-}
-
-func (t *troubles) in(ctx context.Context) context.Context {
-	return context.WithValue(ctx, troublesKey{}, t)
-}
-
-func (t *troubles) report(activity string, err error) {
-	if err == nil && !t.failing.Load() {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch i := slices.IndexFunc(t.list, func(old trouble) bool { return old.activity == activity }); {
-	case i < 0 && err == nil:
-		return
-	case i < 0:
-		t.list = append(t.list, trouble{activity, err})
-	case err == nil:
-		t.list = slices.Delete(t.list, i, i+1)
-	default:
-		t.list[i].err = err
-	}
-	t.failing.Store(len(t.list) > 0)
-	t.changed()
-}
-
-// oldest returns the last error of the activity that has failed for longest, or nil.
-func (t *troubles) oldest() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.list) == 0 {
-		return nil
-	}
-	return t.list[0].err
 }

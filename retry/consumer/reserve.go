@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/lease"
 	"github.com/rebound-go/rebound/retry/internal/suspect"
 )
 
@@ -18,14 +19,14 @@ const letterPause = time.Second
 
 // insistOnLetter stores a dead letter, and keeps trying for as long as the stream must not end.
 func (q *queue[M]) insistOnLetter(ctx context.Context, d *delivery[M], failure error) error {
-	activity := "dead letter of " + d.lease.id
-	defer q.s.troubles.report(activity, nil)
+	activity := "dead letter of " + d.loan.id
+	defer q.s.troubles.Report(activity, nil)
 	for {
 		err := q.tryLetter(ctx, d, failure)
 		if err == nil || !q.mustGoOn() {
 			return err
 		}
-		q.s.troubles.report(activity, fmt.Errorf("dead letter failed, and is tried again: %w", err))
+		q.s.troubles.Report(activity, fmt.Errorf("dead letter failed, and is tried again: %w", err))
 		sched.Sleep(ctx, sched.From(ctx), letterPause)
 		if ctx.Err() != nil {
 			return err
@@ -63,7 +64,7 @@ func (q *queue[M]) unfinishedWith(spare int) (found []*delivery[M]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for d := range q.held.All() {
-		if d.lease.Spare <= spare && !d.finished.Load() {
+		if d.loan.Spare <= spare && !d.finished.Load() && !d.loan.Void() {
 			found = append(found, d)
 		}
 	}
@@ -92,12 +93,14 @@ func (q *queue[M]) rescueOne(ctx context.Context, d *delivery[M]) error {
 	if q.s.opts.DeadLetter == nil {
 		return errors.New("there is no DeadLetter")
 	}
-	ctx, cancel := sched.From(ctx).WithTimeout(ctx, handBackTime)
+	ctx, cancel := sched.From(ctx).WithTimeout(ctx, lease.HandBackTime)
 	defer cancel()
 	err := q.tryLetter(ctx, d, cmp.Or(d.unfit, errLastDelivery))
 	if err == nil {
 		d.Finish()
-		_ = q.ack(ctx, d) // It will not come again either way.
+		for _, try := range q.keeper.LastTries(leasesOf(d)) {
+			_ = try(ctx) // It will not come again either way.
+		}
 	}
 	return err
 }

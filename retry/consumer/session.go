@@ -54,7 +54,7 @@ type session[M any] struct {
 	accept   func(*delivery[M], each.Terms) // the stage's
 	traits   traits[M]
 	watch    *monitor.Watch
-	troubles troubles
+	troubles monitor.Troubles
 	drained  func(error) // has end called behind the results that are on their way
 	passOn   func(error) // the stream's end; nil once it has begun to end
 }
@@ -79,10 +79,10 @@ type background struct {
 func newSession[M any](c config[M], scope *engine.Scope, end func(error)) *session[M] {
 	s := &session[M]{config: c, scope: scope, work: scope.Child(), idle: make(chan struct{}), passOn: end}
 	s.feed.Scope, s.background.Scope = s.work.Decoupled(), scope.Child()
-	s.background.ctx, s.background.cancel = context.WithCancel(s.troubles.in(context.WithoutCancel(scope.Context())))
-	s.watch, s.troubles.logger = monitor.Open(monitor.Of(c.opts.Monitor), c.rules.Logger()), c.rules.Logger()
-	s.troubles.changed = func() {
-		s.work.Send(func() { s.watch.SetBrokerErr(s.troubles.oldest()) })
+	s.background.ctx, s.background.cancel = context.WithCancel(s.troubles.In(context.WithoutCancel(scope.Context())))
+	s.watch, s.troubles.Logger = monitor.Open(monitor.Of(c.opts.Monitor), c.rules.Logger()), c.rules.Logger()
+	s.troubles.Changed = func() {
+		s.work.Send(func() { s.watch.SetBrokerErr(s.troubles.Oldest()) })
 	}
 	s.feed.woken = func() {
 		s.feed.waking = false
@@ -142,9 +142,9 @@ func (s *session[M]) open() {
 	var opened link[M]
 	s.feed.Go(func(ctx context.Context) (err error) {
 		if s.source.log != nil {
-			opened, err = openLog(s.troubles.in(ctx), s)
+			opened, err = openLog(s.troubles.In(ctx), s)
 		} else {
-			opened, err = openQueue(s.troubles.in(ctx), s)
+			opened, err = openQueue(s.troubles.In(ctx), s)
 		}
 		return err
 	}, func(err error) {

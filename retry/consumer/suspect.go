@@ -24,19 +24,19 @@ type suspects[M any] struct {
 // countDeliveries gives a message its standing. It reports whether the next one should be
 // received alone.
 func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
-	d.lease.Standing = suspect.Unlimited
+	d.loan.Standing = suspect.Unlimited
 	if q.Deliveries == nil {
 		return false, nil
 	}
-	count, limit := q.Deliveries(d.lease.latest)
+	count, limit := q.Deliveries(d.Peek())
 	if limit <= 0 {
 		return false, nil
 	}
-	d.lease.Standing = suspect.Read(count, limit)
+	d.loan.Standing = suspect.Read(count, limit)
 	if limit < MinDeliveries || count < 1 {
 		return false, fault.Misuse(fmt.Sprintf("consumer: the Queue reports delivery %d of %d, but the count starts at 1, and a limit must be at least %d", count, limit, MinDeliveries))
 	}
-	if d.lease.Condemned() && d.unfit == nil {
+	if d.loan.Condemned() && d.unfit == nil {
 		d.unfit = fmt.Errorf("%w: this is delivery %d of %d", ErrDeliveries, count, limit)
 	}
 	return count > 1, nil
@@ -45,7 +45,7 @@ func (q *queue[M]) countDeliveries(d *delivery[M]) (singly bool, _ error) {
 func (q *queue[M]) view() suspect.View {
 	stage := q.s.stage
 	v := suspect.View{Now: sched.Now(), Runnable: stage.Runnable() > 0}
-	v.Quiet = !v.Runnable && stage.Running() == 0 && q.acks.underWay == 0
+	v.Quiet = !v.Runnable && stage.Running() == 0 && !q.keeper.Acking()
 	if b := q.s.breaker; b != nil && b.IsOpen() {
 		v.Breaker = suspect.Open
 		if q.probing {
@@ -56,14 +56,14 @@ func (q *queue[M]) view() suspect.View {
 }
 
 // letIn reports whether the front of the backlog, which it may change, is to run now. The
-// caller holds the lock, as it does for the next three functions.
+// caller holds the lock, as it does for the next four functions.
 func (q *queue[M]) letIn() bool {
 	sus := &q.suspects
 	if sus.alone != nil || sus.handingBack {
 		return false
 	}
 	var view suspect.View
-	if q.backlog.Front().lease.Suspect {
+	if q.backlog.Front().loan.Suspect {
 		if slices.ContainsFunc(q.receivers, (*receiver[M]).busy) {
 			return false
 		}
@@ -73,13 +73,13 @@ func (q *queue[M]) letIn() bool {
 		view = q.view()
 	}
 	d := q.backlog.Front()
-	if d.lease.Suspect && d.unfit == nil && len(q.surplus()) > 0 {
+	if d.loan.Suspect && d.unfit == nil && len(q.surplus()) > 0 {
 		return false
 	}
-	if d.lease.entry = sus.LetIn(d.candidate(), view); d.lease.entry >= suspect.Alone {
+	if d.loan.entry = sus.LetIn(d.candidate(), view); d.loan.entry >= suspect.Alone {
 		sus.alone, d.moved = d, func(to each.State) { q.follow(d, to) }
 	}
-	return d.lease.entry != suspect.NotYet
+	return d.loan.entry != suspect.NotYet
 }
 
 func candidates[M any](backlog []*delivery[M]) (all []suspect.Candidate) {
@@ -100,6 +100,13 @@ func (q *queue[M]) surplus() (surplus []*delivery[M]) {
 	return surplus
 }
 
+func (q *queue[M]) dropFromBacklog(some []*delivery[M]) {
+	for _, d := range some {
+		q.forget(d)
+	}
+	q.setBacklog(slices.DeleteFunc(q.backlog.Slice(), func(d *delivery[M]) bool { return !d.place.Linked() }))
+}
+
 func (q *queue[M]) setBacklog(all []*delivery[M]) {
 	q.backlog = fifo.Ring[*delivery[M]]{}
 	for _, d := range all {
@@ -108,7 +115,7 @@ func (q *queue[M]) setBacklog(all []*delivery[M]) {
 }
 
 func (d *delivery[M]) candidate() suspect.Candidate {
-	return suspect.Candidate{Standing: d.lease.Standing, Parked: d.lease.from.parked, Unfit: d.unfit != nil, Finished: d.finished.Load()}
+	return suspect.Candidate{Standing: d.loan.Standing, Parked: d.wasParked, Unfit: d.unfit != nil, Finished: d.finished.Load()}
 }
 
 // follow has a suspect prove harmless by coming back from a handler, and having to wait. One
@@ -116,9 +123,9 @@ func (d *delivery[M]) candidate() suspect.Candidate {
 func (q *queue[M]) follow(d *delivery[M], to each.State) {
 	switch {
 	case to == each.Running && q.suspects.alone == d:
-		d.lease.tried = true
+		d.loan.tried = true
 		q.suspects.Start()
-	case d.lease.tried && to != each.Ready && to != each.Done:
+	case d.loan.tried && to != each.Ready && to != each.Done:
 		q.clear(d)
 	}
 }
@@ -138,9 +145,9 @@ func (q *queue[M]) isolate(suspectIsNext bool) {
 	sus, view := &q.suspects, q.view()
 	receiving := false
 	for _, r := range q.receivers {
-		if r.busy() {
+		for _, call := range r.calls {
 			receiving = true
-			r.call.Stop()
+			call.Stop()
 		}
 	}
 	switch {
@@ -157,23 +164,19 @@ func (q *queue[M]) isolate(suspectIsNext bool) {
 
 // shed hands back the surplus.
 func (q *queue[M]) shed() {
-	var messages []M
 	q.mu.Lock()
-	for _, d := range q.surplus() {
-		messages = append(messages, d.lease.latest)
-		q.forget(d)
-		d.lease.from.singly = true
+	surplus := q.surplus()
+	for _, d := range surplus {
+		d.loan.from.singly = true
 	}
-	q.setBacklog(slices.DeleteFunc(q.backlog.Slice(), func(d *delivery[M]) bool { return !d.place.Linked() }))
+	q.dropFromBacklog(surplus)
 	q.mu.Unlock()
-	if len(messages) == 0 {
+	if len(surplus) == 0 {
 		return
 	}
 	q.suspects.handingBack = true
 	q.s.work.Go(func(context.Context) error {
-		q.renewing <- struct{}{}
-		defer func() { <-q.renewing }()
-		q.handBack(context.WithoutCancel(q.s.background.ctx), messages)
+		q.keeper.HandBack(context.WithoutCancel(q.s.background.ctx), leasesOf(surplus...))
 		return nil
 	}, func(error) {
 		q.suspects.handingBack = false

@@ -44,6 +44,7 @@ func (h *handlerStage[T, H, R]) start(r *run, policy retry.Policy, workers int, 
 	opts := each.Options[value[T]]{
 		Limits: r.plan.limits, Rules: series.RulesOf(policy), DeadLetter: h.deadLetter, ParkingWatch: r.session.Watch(), FlushesOnDemand: true,
 		Name: func(v value[T]) string { return v.firstMessage().receipt.Name() },
+		Void: value[T].void,
 	}
 	opts.Workers = workers
 	if h.options.PolicyFor != nil {
@@ -82,6 +83,10 @@ func (m *message) context(ctx context.Context) context.Context {
 }
 
 func (h *handlerStage[T, H, R]) accept(in value[T]) {
+	if in.void() {
+		in.release()
+		return
+	}
 	if key := h.options.Key; key != nil {
 		in.order = each.Order{}
 		h.plan.try(in.node, func() error {

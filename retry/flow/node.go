@@ -106,6 +106,9 @@ func (n *node) eachMessage(f func(*message)) {
 	n.messages(func(m *message) bool { f(m); return true })
 }
 
+// void reports whether all its messages are.
+func (n *node) void() bool { return n.messages(func(m *message) bool { return m.receipt.Void() }) }
+
 func (n *node) firstMessage() (first *message) {
 	n.messages(func(m *message) bool { first = m; return false })
 	return first

@@ -38,7 +38,8 @@ type item[T, R any] struct {
 type extras[T, R any] struct {
 	ctx         context.Context // from Options.Context
 	moved       func(State)
-	unfit       error // with which it gives up once it has its key
+	voided      func() // for its return, if CancelVoid has found it on a goroutine
+	unfit       error  // with which it gives up once it has its key
 	timer       *engine.Timer
 	pause       pause[T, R]
 	parking     parkingRecord
@@ -158,11 +159,13 @@ func (it *item[T, R]) Done(err error, _ bool) {
 // is still wanted.
 func (it *item[T, R]) returned() bool {
 	it.task = nil
-	if it.scope.Stopped() {
-		it.Stop()
-		return false
+	if it.isVoided() {
+		it.extras.voided()
+	} else if !it.scope.Stopped() {
+		return true
 	}
-	return true
+	it.Stop()
+	return false
 }
 
 // Situation implements guard.Situated.

@@ -51,6 +51,8 @@ type Options[T any] struct {
 	// Name is set if the items are a broker's, which can have them back. It gives an
 	// item's position, to any goroutine.
 	Name func(T) string
+	// Void is for CancelVoid. It reports whether the broker has taken an item back.
+	Void func(T) bool
 	// ParkingWatch, if set, hears of trouble with parking, in the place of the dispatcher's own.
 	ParkingWatch *monitor.Watch
 	// FlushesOnDemand has a batch wait to fill whatever the supply is, until Flush is called.

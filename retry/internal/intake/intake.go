@@ -23,6 +23,8 @@ type Receipt interface {
 	Release()
 	// AtLimit reports whether its partition, or its queue, gives no more until some are released.
 	AtLimit() bool
+	// Void reports whether the broker has taken it back, so that its work is to be dropped.
+	Void() bool
 
 	// These three apply the user's options. Context may be called only if there is that
 	// option, and Progress and Park only if there is Parking.

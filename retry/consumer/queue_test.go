@@ -73,8 +73,7 @@ func (q *scriptedQueue) send(deliveries ...string) {
 }
 
 func (q *scriptedQueue) consume(p retry.Policy, opts options, handle func(context.Context, message) (int, error)) (*observable.Subscription, *journal[result]) {
-	source := consumer.FromQueue(func(context.Context) (consumer.Queue[message], error) { return q.Queue, nil })
-	return subscribe(q.h.Context(), consumer.Consume(source, p, opts, handle))
+	return subscribe(q.h.Context(), consumer.Consume(q.source(), p, opts, handle))
 }
 
 func TestRedeliveryOfAHeldMessageOnlyReplacesItsHandle(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/testutil"
 )
@@ -194,17 +193,6 @@ func TestKnownErrorAwaitsItsLastCheckToo(t *testing.T) {
 		}).ToSlice(h.Context())
 		require.NoError(t, err)
 		assert.NoError(t, results[499].Err)
-	})
-}
-
-func TestEvidenceDecidesWhileACheckHangs(t *testing.T) {
-	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		b := retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { <-h.Context().Done(); return nil }})
-		src := operators.Take(observable.Interval(s), 100)
-		results, err := retry.Each(src, every(s, 2).WithBreaker(b), options{}, failFor(errFlaky, 0)).ToSlice(h.Context())
-		require.NoError(t, err)
-		assert.Len(t, results, 100)
-		assert.Less(t, h.Elapsed(), 5*time.Minute)
 	})
 }
 

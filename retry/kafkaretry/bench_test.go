@@ -15,7 +15,7 @@ import (
 	"github.com/rebound-go/rebound/test/brokertest"
 )
 
-// BenchmarkBesideABareLoop has Consume and a loop that polls and marks take turns
+// BenchmarkBesideABareLoop has Consume, with the README's options, and a loop that polls and marks take turns
 // at one topic, each in a new group, and reports the medians.
 func BenchmarkBesideABareLoop(b *testing.B) {
 	b.Run("100B", func(b *testing.B) { compare(b, 1_000_000, 100) })
@@ -52,10 +52,10 @@ func compare(b *testing.B, records, size int) {
 			}
 		}))
 		ours = append(ours, rate(func(group []kgo.Opt) {
-			results := kafkaretry.Consume(group, retry.MaxRetries(3), options{}, func(context.Context, *kgo.Record) (int, error) { return 0, nil })
-			sub := operators.Take(results, records).Subscribe(b.Context(), func(result) {})
-			<-sub.Done()
-			require.NoError(b, sub.Err())
+			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { return nil }}))
+			opts := options{Workers: 8, DeadLetter: kafkaretry.DeadLetterTo(c.producer, c.dead), Monitor: new(retry.Monitor), Stop: make(chan struct{})}
+			results := kafkaretry.Consume(group, policy, opts, succeed)
+			require.NoError(b, operators.Take(results, records).ForEach(b.Context(), func(r result) error { return r.Err }))
 		}))
 	}
 	brokertest.ReportRatio(b, ours, bare)

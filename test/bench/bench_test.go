@@ -45,6 +45,7 @@ func BenchmarkWorkloads(b *testing.B) {
 		for _, c := range w.contenders {
 			b.Run(w.id+"/"+c.name, func(b *testing.B) {
 				b.ReportAllocs()
+				startTiming = b.ResetTimer
 				w.verify(c, b.N, c.run(b.N))
 			})
 		}

@@ -32,7 +32,7 @@ type contender struct {
 	run  func(n int) int
 }
 
-var workloads = slices.Concat(shapeWorkloads, chainWorkloads, callWorkloads, breakerWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, consumerWorkloads, harnessWorkloads)
+var workloads = slices.Concat(itemWorkloads, shapeWorkloads, chainWorkloads, callWorkloads, breakerWorkloads, httpWorkloads, waitWorkloads, poolWorkloads, consumerWorkloads, harnessWorkloads)
 
 func main() {
 	log.SetFlags(0)

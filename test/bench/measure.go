@@ -71,21 +71,31 @@ func child(task string) {
 	testing.Main(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "Sample", F: run}}, nil, nil)
 }
 
+var started struct {
+	at    time.Time
+	stats runtime.MemStats
+}
+
+// startTiming begins a run. A contender that must first make its input calls it again.
+var startTiming = func() {
+	runtime.GC()
+	runtime.ReadMemStats(&started.stats)
+	started.at = time.Now()
+}
+
 func (w workload) sample(c contender) sample {
 	if w.held {
 		return w.sampleHeld(c)
 	}
 	for n := cmp.Or(w.size, 1000); ; n *= 2 {
-		var before, after runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&before)
-		start := time.Now()
+		var after runtime.MemStats
+		startTiming()
 		got := c.run(n)
-		took := time.Since(start)
+		took := time.Since(started.at)
 		runtime.ReadMemStats(&after)
 		w.verify(c, n, got)
 		if took >= runTime || w.size > 0 {
-			return sample{float64(took) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)}
+			return sample{float64(took) / float64(n), float64(after.Mallocs-started.stats.Mallocs) / float64(n)}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/operators"
+	"github.com/rebound-go/rebound/retry"
 )
 
 // shapeWorkloads have the sources and sinks of real programs, with one Map between.
@@ -21,6 +22,20 @@ var shapeWorkloads = []workload{
 	shape("chan", "An unbuffered FromChan into ForEach, per value",
 		func(n int) int { return forEach(tripled(observable.FromChan(sending(n)))) },
 		func(n int) int { return roSum(roTripled(ro.FromChannel(sending(n)))) }),
+	shape("chanretry", "The same through Stream, per value",
+		func(n int) int { return forEach(retry.Stream(tripled(observable.FromChan(sending(n))), policy)) },
+		func(n int) int {
+			return roSum(ro.RetryWithConfig[int](ro.RetryConfig{MaxRetries: 3})(roTripled(ro.FromChannel(sending(n)))))
+		}),
+	shape("concatmap", "ConcatMap to FromFunc into ForEach, per value",
+		func(n int) int {
+			return forEach(operators.ConcatMap(observable.Range(0, n), func(v int) observable.Observable[int] {
+				return observable.FromFunc(func(ctx context.Context) (int, error) { return handle(ctx, v) })
+			}))
+		},
+		func(n int) int {
+			return roSum(ro.FlatMap(func(v int) ro.Observable[int] { return ro.Start(func() int { return triple(v) }) })(roRange(n)))
+		}),
 	shape("buffered", "Create through a Buffer of 256 into ForEach, per value",
 		func(n int) int { return forEach(operators.Buffer(tripled(created(n)), 256)) }, roPushed),
 	shape("unbuffered", "Create into ForEach, per value", func(n int) int { return forEach(tripled(created(n))) }, roPushed),

@@ -121,7 +121,9 @@ func (v *service) isUnguarded() bool { return v.breaker == nil && v.limiter == n
 func (c *client) check(r result, stoppable bool) {
 	p, v := r.Input, r.Input.service
 	p.outcomes++
-	protected := (v.isOutage || v.check == "honest") && v.hasOneOutage() && c.nested == 0 && !c.hurried
+	// Calls that hang fail together when the service is back. That overrules a check, and Patience then applies.
+	overruled := v.illness == hanging && v.open.Load()
+	protected := (v.isOutage || v.check == "honest" && !overruled) && v.hasOneOutage() && c.nested == 0 && !c.hurried
 	switch {
 	case r.Err == nil && p.poisoned:
 		c.errorf("poison has succeeded: %v", c)

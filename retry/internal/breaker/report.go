@@ -154,7 +154,7 @@ func (p *permit) weigh(o *guard.Outcome) effect {
 // lacks returns the phase in which an item that has used its retries must wait, or else failing.
 func (p *permit) lacks() phase {
 	b, h, at := p.breaker, &p.history, p.situation()
-	checked := b.opts.Check != nil && b.checks.state != overdue
+	checked := b.opts.Check != nil
 	proven := p.attempt.hadProof && (!h.known || b.evidence.failsAlone(h, at))
 	switch {
 	case at.Parked && !p.work.Endless && p.hasFailedTooLong(sched.Now()):

@@ -2,6 +2,7 @@ package operators_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,6 +66,15 @@ func TestDrainThatCutsAnInnerCreateShortSaysSo(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBranchesOfAShareReportEachCutOnce(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		shared := op.ShareAfter(op.MergeMap(observable.Range(0, 2), 2, func(int) numbers { return observable.Create(readLines) }), 2)
+		_, err := drainedMidway(op.Merge(shared, shared)).ToSlice(h.Context())
+		require.Error(t, err)
+		assert.Equal(t, 2, strings.Count(err.Error(), "cut short the inner Create"))
+	})
 }
 
 func TestDrainLetsAnInnerGenerateFinish(t *testing.T) {

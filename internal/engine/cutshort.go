@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 
 	"github.com/rebound-go/rebound/internal/fault"
 )
@@ -45,17 +46,28 @@ func (expendable) cutShort(error) {}
 
 func (r *Resubscriber[T]) cutShort(err error) { r.scope.CutShort(err) }
 
+// cutShort makes a new list each time, since a Share gives its own to all its subscribers.
 func (u *Subscription) cutShort(err error) {
-	//nolint:errorlint // This is the subscription's own list.
-	switch list, _ := u.unfinished.(*cutShortList); {
-	case u.unfinished == nil:
-		u.unfinished = err
-	case list == nil:
-		u.unfinished = &cutShortList{first: []error{u.unfinished, err}}
-	case len(list.first) < maxCutShort:
-		list.first = append(list.first, err)
+	list := new(cutShortList)
+	list.add(u.unfinished)
+	list.add(err)
+	if u.unfinished = list; len(list.first) == 1 {
+		u.unfinished = list.first[0]
+	}
+}
+
+func (l *cutShortList) add(err error) {
+	switch other, isList := err.(*cutShortList); { //nolint:errorlint // It is never wrapped.
+	case isList:
+		for _, e := range other.first {
+			l.add(e)
+		}
+		l.more += other.more
+	case err == nil || slices.Contains(l.first, err):
+	case len(l.first) < maxCutShort:
+		l.first = append(l.first, err)
 	default:
-		list.more++
+		l.more++
 	}
 }
 

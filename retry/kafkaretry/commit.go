@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rebound-go/rebound/retry/consumer"
+	"github.com/rebound-go/rebound/retry/kafkaretry/internal/admin"
 	"github.com/rebound-go/rebound/retry/kafkaretry/internal/fault"
 	"github.com/rebound-go/rebound/retry/kafkaretry/internal/finished"
 )
@@ -65,22 +67,47 @@ func (m *member) insist(ctx context.Context, which func() []*assignment) error {
 func (m *member) commit(ctx context.Context, which func() []*assignment) error {
 	m.committing.Lock()
 	defer m.committing.Unlock()
+	assignments, doubt := m.ofLivingTopics(ctx, which())
 	for room := m.metadataRoom; ; {
-		req, sent, err := m.commitRequest(ctx, which(), room)
-		if err != nil || len(sent) == 0 {
-			return err
+		req, sent := m.commitRequest(assignments, room)
+		if len(sent) == 0 {
+			return doubt
 		}
 		longest := 0
 		for _, s := range sent {
 			longest = max(longest, len(s.metadata))
 		}
-		if err = m.send(ctx, req, sent); longest == 0 || !mayBeTooLarge(err) {
-			return err
+		err := m.send(ctx, req, sent)
+		if longest == 0 || !mayBeTooLarge(err) {
+			return cmp.Or(err, doubt)
 		}
 		if room = 0; errors.Is(err, kerr.OffsetMetadataTooLarge) {
 			room, m.metadataRoom = longest/2, longest/2
 		}
 	}
+}
+
+// ofLivingTopics leaves out the partitions of a topic that was deleted, and says so. A commit
+// by name would reach its successor, and skip that one's records.
+func (m *member) ofLivingTopics(ctx context.Context, all []*assignment) (_ []*assignment, doubt error) {
+	var names []string
+	for _, a := range all {
+		if !m.commitsByID || a.isOf(noTopicID) {
+			names = append(names, a.id.topic)
+		}
+	}
+	if len(names) == 0 {
+		return all, nil
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	found, doubt := admin.LookUp(ctx, m.client, names...)
+	return slices.DeleteFunc(all, func(a *assignment) bool {
+		if topic, exists := found[a.id.topic]; exists && a.isOf(topic.ID) || !slices.Contains(names, a.id.topic) {
+			return false
+		}
+		doubt = cmp.Or(doubt, fmt.Errorf("%s: %w", a.id.topic, fault.ErrDeleted))
+		return true
+	}), doubt
 }
 
 // send makes a commit, and notes what the broker has kept.
@@ -93,6 +120,7 @@ func (m *member) send(ctx context.Context, req *kmsg.OffsetCommitRequest, sent m
 	if err != nil {
 		return err
 	}
+	m.commitsByID = resp.Version > commitByName{}.MaxVersion()
 	for _, topic := range resp.Topics {
 		name := topic.Topic
 		for _, asked := range req.Topics {
@@ -120,7 +148,7 @@ type sentOffset struct {
 }
 
 // commitRequest gives each partition's metadata room bytes at most.
-func (m *member) commitRequest(ctx context.Context, assignments []*assignment, room int) (_ *kmsg.OffsetCommitRequest, _ map[partitionID]sentOffset, err error) {
+func (m *member) commitRequest(assignments []*assignment, room int) (*kmsg.OffsetCommitRequest, map[partitionID]sentOffset) {
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group, req.InstanceID = m.group, instanceID(m.client)
 	req.MemberID, req.Generation = m.client.GroupMetadata()
@@ -132,11 +160,7 @@ func (m *member) commitRequest(ctx context.Context, assignments []*assignment, r
 			continue
 		}
 		topic := topics[a.id.topic]
-		if topic.TopicID = cmp.Or(topic.TopicID, topicID); topic.TopicID == noTopicID {
-			if topic.TopicID, err = m.topicID(ctx, a.id.topic); err != nil {
-				return nil, nil, err
-			}
-		}
+		topic.TopicID = topicID
 		metadata := finished.Encode(finished.Partition{TopicID: topic.TopicID, Number: a.id.number}, at, min(room, requestRoom/len(assignments)))
 		p := kmsg.NewOffsetCommitRequestTopicPartition()
 		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = a.id.number, at.Offset, at.Epoch, &metadata
@@ -144,19 +168,5 @@ func (m *member) commitRequest(ctx context.Context, assignments []*assignment, r
 		topics[a.id.topic], sent[a.id] = topic, sentOffset{a, at, metadata}
 	}
 	req.Topics = slices.Collect(maps.Values(topics))
-	return req, sent, nil
-}
-
-// topicID serves a topic from which nothing has been fetched.
-func (m *member) topicID(ctx context.Context, topic string) ([16]byte, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	resp, err := m.client.RequestCachedMetadata(ctx, req, time.Minute)
-	if err != nil {
-		return noTopicID, err
-	}
-	if len(resp.Topics) == 0 {
-		return noTopicID, kerr.UnknownTopicOrPartition
-	}
-	return resp.Topics[0].TopicID, kerr.ErrorForCode(resp.Topics[0].ErrorCode)
+	return req, sent
 }

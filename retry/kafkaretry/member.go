@@ -40,7 +40,8 @@ type member struct {
 	// committing is held from reading positions until their commit is answered, and to
 	// give up a partition. So no commit can come after its partition has moved.
 	committing   sync.Mutex
-	metadataRoom int // for one partition; guarded by committing
+	commitsByID  bool // as the latest answer shows; guarded by committing
+	metadataRoom int  // for one partition; guarded by committing
 	renewNow     chan struct{}
 	lostWork     atomic.Bool // partitions were lost ahead of their commits, and none has come since
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/kafkaretry/internal/finished"
@@ -24,12 +25,16 @@ func mayBeTooLarge(err error) bool {
 
 // checkpointOf reads a commit. Whatever is in doubt, the worst that follows is a duplicate.
 func (m *member) checkpointOf(ctx context.Context, id partitionID, at consumer.Position, metadata *string) consumer.Checkpoint {
-	if metadata != nil && finished.Recognises(*metadata) {
-		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-		defer cancel()
-		if topicID, err := m.topicID(ctx, id.topic); err == nil {
-			return finished.Decode(finished.Partition{TopicID: topicID, Number: id.number}, at, *metadata)
-		}
+	if metadata == nil || !finished.Recognises(*metadata) {
+		return consumer.Checkpoint{Position: at}
 	}
-	return consumer.Checkpoint{Position: at}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &id.topic}}
+	p := finished.Partition{Number: id.number}
+	if resp, err := m.client.RequestCachedMetadata(ctx, req, stepTimeout); err == nil && len(resp.Topics) > 0 {
+		p.TopicID = resp.Topics[0].TopicID
+	}
+	return finished.Decode(p, at, *metadata)
 }

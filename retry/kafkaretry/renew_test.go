@@ -57,6 +57,23 @@ func TestRenewalDoesNotReachATopicThatWasRecreated(t *testing.T) {
 	assert.LessOrEqual(t, c.committed(0), int64(0))
 }
 
+func TestLateFinishDoesNotReachATopicThatWasRecreated(t *testing.T) {
+	t.Parallel()
+	c := newFake(t, 1, upTo(map[kmsg.Key]int16{kmsg.OffsetCommit: 9}))
+	c.produce(0, 3)
+	stop := make(chan struct{})
+	err := endOf(t, c.consume(quickly, options{Stop: stop}, func(_ context.Context, r *kgo.Record) (int, error) {
+		if r.Offset == 2 {
+			assert.NoError(t, c.fake.DeleteTopic(c.in))
+			c.createTopic(c.in, 1, nil)
+			close(stop)
+		}
+		return 0, nil
+	}))
+	assert.ErrorContains(t, err, "deleted")
+	assert.LessOrEqual(t, c.committed(0), int64(0))
+}
+
 func TestIdlePartitionKeepsItsCommitThroughARestart(t *testing.T) {
 	needRealKafka(t)
 	slow(t)

@@ -74,10 +74,21 @@ func Settled(ctx context.Context) {
 
 type settledKey struct{}
 
-// store makes a call of Park or DeadLetter.
-func (d *delivery[M]) store(ctx context.Context, call func(context.Context, M) error) error {
-	settled := new(atomic.Bool)
-	if err := call(context.WithValue(d.session.troubles.In(ctx), settledKey{}, settled), d.copy()); err != nil {
+// store makes a call of Park or DeadLetter. On a queue, that gets the latest delivery.
+func (d *delivery[M]) store(ctx context.Context, call func(context.Context, M) error) (err error) {
+	s, settled := d.session, new(atomic.Bool)
+	ctx = context.WithValue(s.troubles.In(ctx), settledKey{}, settled)
+	if d.loan == nil {
+		err = call(ctx, d.message.Copy(&s.traits.Copier))
+	} else {
+		err = s.queue.keeper.Store(&d.loan.Lease, func(m M) error {
+			if settled.Store(false); s.traits.Clone != nil {
+				m = s.traits.Clone(m)
+			}
+			return call(ctx, m)
+		})
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", d.Name(), err)
 	}
 	if d.loan != nil && settled.Load() {

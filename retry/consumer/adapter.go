@@ -56,7 +56,7 @@ type Queue[M any] struct {
 	// ID is the same for every delivery of a message, differs between messages, and is
 	// never empty. A message that is parked in place may keep it.
 	// A second delivery of a message that is held does not run the handler. It only
-	// replaces the first in later calls of Ack, KeepAlive and HandBack.
+	// replaces the first in later calls of Ack, KeepAlive, HandBack, Park and DeadLetter.
 	ID func(M) string
 	// Name gives the message's position for logs and errors, and must leave out
 	// its payload. The default is "message " and the ID.
@@ -72,7 +72,7 @@ type Queue[M any] struct {
 	Clone func(M) M
 
 	// Receive waits for messages, passes them to deliver in order, and returns. It
-	// may return with none, after a wait. When ctx ends it should still deliver
+	// may return with none, but only after a wait, since it is called again at once. When ctx ends it should still deliver
 	// those that are on their way, so that they can be handed back.
 	Receive func(ctx context.Context, room Room, deliver func(M)) error
 	// ReceiveParked, if set, is a second Receive, for parked messages that are due.

@@ -41,6 +41,3 @@ func (d *delivery[M]) Lend() M { return d.message.Lend(&d.session.traits.Copier)
 
 // Peek returns the message as it first came, for a function that only reads it.
 func (d *delivery[M]) Peek() M { return d.message.Peek(&d.session.traits.Copier) }
-
-// copy returns the message as it first came, for the dead letter or parking.
-func (d *delivery[M]) copy() M { return d.message.Copy(&d.session.traits.Copier) }

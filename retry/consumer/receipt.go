@@ -11,8 +11,9 @@ import (
 
 // These make a delivery an intake.Receipt.
 
-// Finish is the one place where a message becomes finished.
-func (d *delivery[M]) Finish() { d.finished.Store(true) }
+// Finish is the one place where a message becomes finished. One that was cancelled for being void
+// never does, since its dead letter or its parking may have been refused.
+func (d *delivery[M]) Finish() { d.finished.Store(!d.Void()) }
 
 func (d *delivery[M]) Release() { d.session.link.left(d) }
 

@@ -186,7 +186,9 @@ func TestLostChannelVoidsAllItsDeliveries(t *testing.T) {
 		"a flow": func(q *scriptedQueue, opts options) {
 			first := flow.Each(flow.From(q.source(), flow.Options[message]{Key: opts.Key, MaxPending: opts.MaxPending}), hourly, flow.Stage[message]{},
 				func(_ context.Context, m message) (message, error) { return m, nil })
-			go func() { _ = flow.Each(first, hourly, flow.Stage[message]{Workers: 2}, q.slowToCancel).Run(q.h.Context()) }()
+			go func() {
+				_ = flow.Each(first, hourly, flow.Stage[message]{Workers: 2}, q.slowToCancel).Run(q.h.Context())
+			}()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -249,5 +251,58 @@ func TestSettledMessageGetsNoAck(t *testing.T) {
 		require.ErrorIs(t, end(sub), errService)
 		assert.Equal(t, []string{"ack b", "hand back c", "close"}, q.calls.all())
 		assert.Len(t, results.all(), 2)
+	})
+}
+
+func TestDeadLetterAndParkGetTheLatestDeliveryAndMayFindItVoid(t *testing.T) {
+	for _, parks := range []bool{false, true} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			q := newScriptedQueue(h)
+			store := storing(func(ctx context.Context, m message) error {
+				q.calls.add("store " + m.Value)
+				work(ctx, time.Second)
+				return map[bool]error{true: consumer.ErrVoid}[m.Value < "a4"]
+			})
+			p, opts := retry.MaxRetries(0), options{DeadLetter: func(ctx context.Context, m message, _ error) error { return store(ctx, m) }}
+			if parks {
+				p, opts.Parking = hourly, store
+			}
+			q.consume(p, opts, func(ctx context.Context, m message) (int, error) {
+				q.calls.add("handle " + m.Value)
+				work(ctx, time.Second)
+				return 0, errService
+			})
+			q.send("a1", "a2")
+			h.Advance(1500 * time.Millisecond)
+			q.send("a3")
+			h.Advance(2 * time.Second)
+			q.send("a4")
+			h.Advance(3 * time.Second)
+			assert.Equal(t, []string{"handle a1", "store a2", "store a3", "handle a4", "store a4", "ack a4"}, q.calls.all())
+		})
+	}
+}
+
+type storing func(context.Context, message) error
+
+func (s storing) Park(ctx context.Context, m message, _ retry.Progress) error { return s(ctx, m) }
+
+func (storing) Progress(message) retry.Progress { return retry.Progress{} }
+
+func TestCancelledBatchCostsTheOthersNoRetryEvenIfItNamesThem(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		q := newScriptedQueue(h)
+		closeFirst := q.onChannels()
+		_, results := subscribe(h.Context(), consumer.ConsumeBatch(q.source(), retry.MaxRetries(0), options{}, 2, time.Second, func(ctx context.Context, batch []message) error {
+			if len(batch) == 1 {
+				return nil
+			}
+			<-ctx.Done()
+			return retry.BatchError{0: ctx.Err(), 1: ctx.Err()}
+		}))
+		q.send("a1", "b2")
+		closeFirst()
+		h.Advance(time.Minute)
+		assert.Equal(t, []retry.Result[message, struct{}]{{Input: message{Key: "b", Value: "b2"}, Attempts: 1}}, results.all())
 	})
 }

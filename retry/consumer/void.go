@@ -7,7 +7,7 @@ import (
 	"github.com/rebound-go/rebound/retry/internal/lease"
 )
 
-// ErrVoid is the answer of Ack or KeepAlive for a delivery that the broker has taken back. The
+// ErrVoid is the answer of Ack, KeepAlive, Park or DeadLetter for a delivery that the broker has taken back. The
 // core cancels its handler, and starts no other message until that has returned. A void delivery
 // is not renewed, acknowledged or handed back.
 var ErrVoid = lease.ErrVoid

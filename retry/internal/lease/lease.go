@@ -164,6 +164,23 @@ func (k *Keeper[M]) tell(ctx context.Context, call Call[M], all []*Lease[M], acc
 	return failure
 }
 
+// Store calls store with the latest delivery. If that turns out to be void, so is the lease, and
+// Store returns nil; unless there is a later one by then, with which it tries again.
+func (k *Keeper[M]) Store(l *Lease[M], store func(M) error) error {
+	for {
+		l.mu.Lock()
+		message, number := l.message, l.number
+		l.mu.Unlock()
+		if err := store(message); !errors.Is(err, ErrVoid) {
+			return err
+		}
+		if l.refuse(number) {
+			k.opts.Voided()
+			return nil
+		}
+	}
+}
+
 // refuse makes a delivery void, and reports whether it is still the latest.
 func (l *Lease[M]) refuse(number int) bool {
 	l.mu.Lock()

@@ -13,21 +13,7 @@ import (
 // returns, so read a response's body inside it.
 func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 	check.NotNil("observable.FromFunc", "task", task != nil)
-	return define(func(s *engine.Scope, out engine.Sink[T]) {
-		var result T
-		engine.Open(s, out, engine.Finite, func() {
-			s.Go(func(ctx context.Context) (err error) {
-				result, err = task(ctx)
-				return err
-			}, func(err error) {
-				if err == nil {
-					engine.Emit(s, out, engine.Accepted, []T{result})
-				} else {
-					engine.Finish(s, out, engine.Finite, err)
-				}
-			}).EndWithDrain(engine.Finite)
-		})
-	})
+	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Call(s, out, task) })
 }
 
 // Create runs produce on a goroutine for each subscription. The stream has the

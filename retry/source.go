@@ -25,7 +25,8 @@ type source[T, R any] struct {
 	err        error         // with which that ended
 
 	results        *engine.Outbox[Result[T, R]]
-	sizes          fifo.Ring[int] // of the results that are not yet delivered
+	consumer       *engine.Gatherer[Result[T, R]] // may be nil
+	sizes          fifo.Ring[int]                 // of the results that are not yet delivered
 	pending, bytes int
 	probing        bool // one more item may be taken beyond the limits
 }
@@ -48,6 +49,9 @@ func dispatching[T, R any](fn string, src observable.Observable[T], p Policy, op
 			}
 		})
 		s.results.Sent = s.resultSent
+		if options.Limits.Roomy() && opts.Size == nil {
+			s.consumer = out.Gather(s.regulate)
+		}
 		s.dispatcher.Listen(scope)
 		in.Attach(s.scope, s.accept, s.end)
 	}))
@@ -77,7 +81,7 @@ func (s *source[T, R]) accept(v T) {
 	s.bytes += terms.Size
 	s.probing = false
 	s.regulate()
-	s.dispatcher.Accept(v, terms)
+	s.dispatcher.Accept(v, &terms)
 }
 
 func (s *source[T, R]) end(err error) {
@@ -89,19 +93,20 @@ func (s *source[T, R]) end(err error) {
 }
 
 func (s *source[T, R]) full() bool {
-	return s.pending >= s.limits.MaxPending || s.bytes >= s.limits.MaxBytes
+	return s.pending+s.consumer.Held() >= s.limits.MaxPending || s.bytes >= s.limits.MaxBytes
 }
 
 func (s *source[T, R]) regulate() {
 	s.dispatcher.PollStop()
-	s.scope.SetPaused(s.full() && !s.probing)
+	full := s.full()
+	s.scope.SetPaused(full && !s.probing)
 	switch {
 	case s.scope.Stopped():
 		s.dispatcher.SetSupply(guard.Ended)
 		if s.pending == 0 {
 			s.results.End(s.err)
 		}
-	case s.full():
+	case full:
 		s.dispatcher.SetSupply(guard.AtLimit)
 	default:
 		s.dispatcher.SetSupply(guard.Flowing)

@@ -75,7 +75,7 @@ type stream[T any] struct {
 	scope  *engine.Scope
 	in     engine.Source[T]
 	out    engine.Sink[T]
-	next   func(T) // out.Next itself, unless the policy cares about values
+	next   func(T)
 	series series.Series
 	timer  *engine.Timer
 	held   bool // the wait is one that a guard may end

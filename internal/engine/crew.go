@@ -4,52 +4,62 @@ import (
 	"sync"
 
 	"github.com/rebound-go/rebound/internal/fifo"
-	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/internal/slab"
 )
 
 // crew is the goroutines that run a subscription's tasks. A new goroutine costs
 // more than a short task does, so one that has finished takes the next task that
 // waits. None ever idles, and no task waits for another: while any is unclaimed,
 // a new goroutine is on its way to it.
+//
+// Running the queue for their results is the last in that line, so short tasks share one visit.
 type crew struct {
-	sched     sched.Scheduler
-	newcomer  func() // work, bound once
+	sub       *Subscription
+	newcomer  func()           // work, bound once
+	contexts  slab.Of[Context] // only the queue touches it
 	mu        sync.Mutex
 	unclaimed fifo.Ring[*Task]
+	hasQueue  bool // it holds the queue, and nobody has claimed the running of it
 	onItsWay  bool
 }
 
 func (c *crew) add(t *Task) {
 	if c.newcomer == nil {
-		c.sched, c.newcomer = t.scope.sub.sched, c.work
+		c.sub, c.newcomer = t.scope.sub, c.work
 	}
 	c.mu.Lock()
 	c.unclaimed.Push(t)
 	c.unlockAndCall()
 }
 
-// claim returns the oldest unclaimed task, or nil.
-func (c *crew) claim(newcomer bool) (t *Task) {
+// claim returns the oldest unclaimed task, or else whether the caller is to run the queue.
+// acquired says that the caller has just come to hold that.
+func (c *crew) claim(newcomer, acquired bool) (t *Task, queue bool) {
 	c.mu.Lock()
-	c.onItsWay = c.onItsWay && !newcomer
+	c.onItsWay, c.hasQueue = c.onItsWay && !newcomer, c.hasQueue || acquired
 	if c.unclaimed.Len() > 0 {
 		t = c.unclaimed.Pop()
+	} else {
+		queue, c.hasQueue = c.hasQueue, false
 	}
 	c.unlockAndCall()
-	return t
+	return t, queue
 }
 
 func (c *crew) unlockAndCall() {
-	call := c.unclaimed.Len() > 0 && !c.onItsWay
+	call := !c.onItsWay && (c.unclaimed.Len() > 0 || c.hasQueue)
 	c.onItsWay = c.onItsWay || call
 	c.mu.Unlock()
 	if call {
-		c.sched.Go(c.newcomer)
+		c.sub.sched.Go(c.newcomer)
 	}
 }
 
 func (c *crew) work() {
-	for t := c.claim(true); t != nil; t = c.claim(false) {
-		t.perform()
+	for t, queue := c.claim(true, false); t != nil || queue; {
+		if queue {
+			c.sub.work(owner)
+		}
+		t, queue = c.claim(false, t != nil && t.perform())
 	}
 }

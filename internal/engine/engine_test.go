@@ -27,6 +27,8 @@ func newBench(t *testing.T) *bench {
 	return b
 }
 
+func (b *bench) Context() context.Context { return b.Real.Context() }
+
 func (b *bench) AfterFunc(d time.Duration, f func()) sched.Timer {
 	b.fire = f
 	return time.AfterFunc(d, func() {})

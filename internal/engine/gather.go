@@ -6,8 +6,8 @@ import (
 	"github.com/rebound-go/rebound/internal/fifo"
 )
 
-// maxGather is how many values a consumer takes from a buffer in one visit to the queue.
-const maxGather = 64
+// MaxGather is how many values a consumer takes from a buffer in one visit to the queue.
+const MaxGather = 64
 
 // Gatherer is the part of a blocking consumer that takes several values at a time from
 // a buffer just before it. That spares it the queue for most of them. They still count
@@ -16,6 +16,7 @@ type Gatherer[T any] struct {
 	sub      *Subscription
 	regulate job // the buffer's; nil if there is none
 	active   bool
+	filling  fifo.Ring[T] // during a visit; the consumer takes them with the first value
 	values   fifo.Ring[T] // they belong to the consumer's goroutine
 
 	waiting atomic.Int64 // the values that the consumer has not got to
@@ -23,7 +24,7 @@ type Gatherer[T any] struct {
 }
 
 // Gather offers the values of a buffer to the consumer, if that is what out is.
-// regulate is then called whenever the buffer may have more room. The result may be nil.
+// regulate is then called after each visit, and when Fills may no longer hold. The result may be nil.
 func (out Sink[T]) Gather(regulate func()) *Gatherer[T] {
 	if out.gatherer != nil {
 		out.gatherer.regulate = jobFunc(regulate)
@@ -37,7 +38,7 @@ func (g *Gatherer[T]) Fills(room int) bool {
 	case g == nil:
 		return room <= 0
 	case g.active:
-		return room <= 0 || g.values.Len() > 0 // publish has the last word.
+		return room <= 0 || g.filling.Len() > 0 // publish has the last word.
 	case g.waiting.Load() < int64(room):
 		return false
 	}
@@ -45,24 +46,31 @@ func (g *Gatherer[T]) Fills(room int) bool {
 	return g.waiting.Load() >= int64(room)
 }
 
+// Held counts the values that the consumer has not got to. Unlike Fills, it asks for no
+// regulate before the consumer has had them all.
+func (g *Gatherer[T]) Held() int {
+	switch {
+	case g == nil:
+		return 0
+	case g.active:
+		return g.filling.Len()
+	}
+	return int(g.waiting.Load())
+}
+
 // publish ends a visit to the queue, and reports whether it brought any values.
 func (g *Gatherer[T]) publish() bool {
 	g.active = false
-	if g.values.Len() == 0 {
-		return false
-	}
-	g.waiting.Store(int64(g.values.Len() - 1))
+	g.waiting.Store(int64(max(g.filling.Len()-1, 0)))
 	g.regulate.run()
-	return true
+	return g.filling.Len() > 0
 }
 
 func (g *Gatherer[T]) take() T {
-	if int64(g.values.Len()) == g.waiting.Load() {
-		g.waiting.Add(-1)
-		if g.wanted.Load() {
-			g.wanted.Store(false)
-			g.sub.deliver(g.regulate, guest)
-		}
+	g.waiting.Add(-1)
+	if g.wanted.Load() {
+		g.wanted.Store(false)
+		g.sub.deliver(g.regulate, guest)
 	}
 	return g.values.Pop()
 }

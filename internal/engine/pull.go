@@ -30,6 +30,13 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 	u.jobs.Push(jobFunc(func() { wire(u, src, c.put, &c.gatherer) }))
 	u.work(consumer)
 	for !c.left {
+		for u.solo != nil {
+			t := u.solo
+			u.solo = nil
+			if t.perform() {
+				u.work(consumer)
+			}
+		}
 		v, ok := c.take()
 		switch {
 		case !ok:
@@ -62,7 +69,15 @@ type cursor[T any] struct {
 	gatherer Gatherer[T]
 }
 
-func (c *cursor[T]) run() { c.gate.open() }
+// run resumes the source.
+func (c *cursor[T]) run() {
+	g := &c.gatherer
+	g.active = g.regulate != nil
+	c.gate.open()
+	if g.active && g.publish() {
+		c.put(g.filling.Pop())
+	}
+}
 
 // pullHere resumes the source on the consumer's goroutine, which holds the queue.
 func (c *cursor[T]) pullHere() {
@@ -70,12 +85,7 @@ func (c *cursor[T]) pullHere() {
 	defer u.guard(&returned)
 	u.role = consumer
 	u.beginJob()
-	c.gatherer.active = c.gatherer.regulate != nil
-	c.gate.open()
-	if c.gatherer.active && c.gatherer.publish() {
-		c.gate.set(true)
-		u.role = guest
-	}
+	c.run()
 	returned = true
 	if !u.release() {
 		u.work(u.role)
@@ -88,8 +98,10 @@ func (c *cursor[T]) put(v T) {
 	case u.direct:
 		c.yieldHere(v)
 	case c.gatherer.active:
-		c.gatherer.values.Push(v)
-		c.gate.set(c.gatherer.values.Len() == maxGather)
+		c.gatherer.filling.Push(v)
+		if c.gatherer.filling.Len() == MaxGather {
+			c.gate.set(true)
+		}
 	case u.role == consumer:
 		c.gate.set(true)
 		c.value, c.full = v, true
@@ -116,15 +128,19 @@ func (c *cursor[T]) yieldHere(v T) {
 }
 
 func (c *cursor[T]) take() (v T, ok bool) {
-	if c.full {
-		v, c.value, c.full = c.value, v, false
-		return v, true
+	g := &c.gatherer
+	switch {
+	case g.values.Len() > 0:
+		return g.take(), true
+	case c.full:
+		v, ok, c.value, c.full = c.value, true, v, false
+	default:
+		v, ok = <-c.handed
+		c.ended = !ok
 	}
-	if c.gatherer.values.Len() > 0 {
-		return c.gatherer.take(), true
+	if g.filling.Len() > 0 {
+		g.values, g.filling = g.filling, g.values
 	}
-	v, ok = <-c.handed
-	c.ended = !ok
 	return v, ok
 }
 

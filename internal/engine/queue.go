@@ -3,6 +3,7 @@ package engine
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/fifo"
@@ -51,10 +52,12 @@ type queue struct {
 	cuts      int // how many of the jobs only look at what the others have done
 	role      role
 	fuel      int
-	gaveWay   bool  // a source has put off its work during this job
-	inBody    bool  // the job is in the body of a consumer's loop
-	direct    bool  // a source has the consumer's goroutine to itself
-	replaying bool  // a replayed value is on its way down
+	gaveWay   bool          // a source has put off its work during this job
+	inBody    bool          // the job is in the body of a consumer's loop
+	direct    bool          // a source has the consumer's goroutine to itself
+	replaying bool          // a replayed value is on its way down
+	now       time.Duration // the job's time, if hasNow
+	hasNow    bool
 	turns     uint8 // counts jobs, to yield to the scheduler when it wraps
 }
 
@@ -111,6 +114,9 @@ func (u *Subscription) handOn() { u.sched.Go(func() { u.work(owner) }) }
 
 // release gives up the queue if nothing is left to do.
 func (u *Subscription) release() bool {
+	if u.offered != nil && u.releaseForSolo() {
+		return true
+	}
 	if u.jobs.Len() > 0 {
 		return false
 	}
@@ -144,7 +150,7 @@ func (u *Subscription) beginJob() {
 	if u.turns++; u.gaveWay || u.turns == 0 {
 		u.sched.Yield()
 	}
-	u.fuel, u.gaveWay = fuelPerJob, false
+	u.fuel, u.gaveWay, u.hasNow = fuelPerJob, false, false
 	u.checkCancelled()
 }
 

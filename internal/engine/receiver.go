@@ -20,6 +20,8 @@ type receiver[T any] struct {
 	from  *Channel[T]
 	pump  Pump
 	tie   Tie
+	task  Task
+	ctx   Context // of every task, none of which looks at it
 
 	place   fifo.Link[chan struct{}] // its Value calls the task back
 	waiting bool                     // a task is receiving, and owns held
@@ -64,8 +66,8 @@ func (r *receiver[T]) wait() {
 	if r.place.Value == nil {
 		r.from.join(&r.place)
 	}
-	r.waiting = true
-	r.scope.Start(context.Background(), r)
+	r.waiting, r.task.solo = true, true
+	r.scope.launch(context.Background(), &r.task, &r.ctx, r)
 }
 
 // Do implements Work.

@@ -21,6 +21,8 @@ type Subscription struct {
 	mayEnd     bool        // the context is one that can end
 	unwatch    func() bool // set while the context is watched
 	crew       crew
+	offered    *Task // to the consumer, until the end of the job
+	solo       *Task // what the consumer has taken; only its goroutine touches this
 	latecomers []func(*Wave)
 	names      atomic.Pointer[names] // made with the first named stage
 	timed      bool                  // some scope's Clock has been read

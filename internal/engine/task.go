@@ -25,6 +25,7 @@ type Task struct {
 	endsWith      Kind
 	returned      bool
 	onlyWhileLive bool
+	solo          bool // it emits nothing before it returns, so its consumer may do it
 	tie           Tie
 }
 
@@ -41,7 +42,9 @@ func (s *Scope) Start(ctx context.Context, w Work) *Task {
 
 // StartIn is Start in a Task of the caller's, which is free again once Done is called.
 // Only the context is new each time, since user code may keep that.
-func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) { s.launch(ctx, t, new(Context), w) }
+func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) {
+	s.launch(ctx, t, s.sub.crew.contexts.New(), w)
+}
 
 func (s *Scope) launch(parent context.Context, t *Task, own *Context, w Work) {
 	own.Parent = parent
@@ -49,7 +52,7 @@ func (s *Scope) launch(parent context.Context, t *Task, own *Context, w Work) {
 	t.ticket, t.endsWith, t.returned = s.sub.sched.Ticket(), Accepted, false
 	s.hold()
 	s.Own(&t.tie, t)
-	s.sub.crew.add(t)
+	s.sub.assign(t)
 }
 
 // Go starts the usual kind of Work: a panic ends the subscription, and done is
@@ -98,8 +101,9 @@ func (w *funcWork) Done(err error, panicked bool) {
 	}
 }
 
-// perform does the work on a goroutine of the crew, and queues the result.
-func (t *Task) perform() {
+// perform does the work on a goroutine of the crew, or the consumer's, and queues the result.
+// It returns as post does.
+func (t *Task) perform() (acquired bool) {
 	u, exiting := t.scope.sub, true
 	defer func() {
 		if exiting {
@@ -108,7 +112,7 @@ func (t *Task) perform() {
 	}()
 	t.do()
 	exiting = false
-	u.deliver(t, owner)
+	return u.post(t)
 }
 
 func (t *Task) do() {

@@ -15,6 +15,15 @@ type Timer struct {
 	tie          Tie // linked while the timer is set
 }
 
+// JobTime is sched.Now, read once in a job. It suits a note on each of many values.
+func (s *Scope) JobTime() time.Duration {
+	u := s.sub
+	if !u.hasNow {
+		u.now, u.hasNow = sched.Now(), true
+	}
+	return u.now
+}
+
 // NewTimer returns a Timer that is not yet set.
 func (s *Scope) NewTimer(fire func()) *Timer { return &Timer{scope: s, fire: fire} }
 

@@ -24,7 +24,9 @@ type epochLog struct {
 func withEpochLog(t *testing.T, body func(*testing.T, *epochLog)) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		l, e := newScriptedLog(h), &epochLog{h: h}
-		l.Position = func(r *record) consumer.Position { return consumer.Position{Offset: r.offset, Epoch: int32(len(r.value))} }
+		l.Position = func(r *record) consumer.Position {
+			return consumer.Position{Offset: r.offset, Epoch: int32(len(r.value))}
+		}
 		l.consume(hourly, recordOptions{Monitor: &e.monitor, Key: func(r *record) string { return string(rune(r.offset)) + r.value }}, func(_ context.Context, r *record) (int, error) {
 			e.ran.add(r.offset)
 			return 0, map[bool]error{true: errService}[r.value[0] == 'x']

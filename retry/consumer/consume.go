@@ -53,10 +53,13 @@ func consume[M, R any](c config[M], handler each.Handler[*delivery[M], R]) obser
 	return observable.Observable[retry.Result[M, R]](engine.New(func(scope *engine.Scope, out engine.Sink[retry.Result[M, R]]) {
 		s := newSession(c, scope, out.End)
 		o := &resultSource[M, R]{session: s}
+		if c.limits.Roomy() {
+			o.consumer = out.Gather(o.releaseGathered)
+		}
 		o.results = engine.NewOutbox(s.work, engine.Sink[handled]{End: s.end, Next: func(r handled) {
-			message := r.Input.message.Result(&s.traits.Copier)
-			s.link.release(r.Input)
-			out.Next(retry.Result[M, R]{Input: message, Value: r.Value, Err: r.Err, Attempts: r.Attempts})
+			o.passedOn = append(o.passedOn, r.Input)
+			out.Next(retry.Result[M, R]{Input: r.Input.message.Result(&s.traits.Copier), Value: r.Value, Err: r.Err, Attempts: r.Attempts})
+			o.releaseGathered()
 		}})
 		dispatcher := each.NewDispatcher(s.work, s.options(), handler, s.watch, o)
 		dispatcher.Listen(s.work)
@@ -64,7 +67,7 @@ func consume[M, R any](c config[M], handler each.Handler[*delivery[M], R]) obser
 			if c.opts.Key == nil {
 				terms.Order = d.defaultOrder()
 			}
-			dispatcher.Accept(d, terms)
+			dispatcher.Accept(d, &terms)
 		})
 	}))
 }
@@ -72,7 +75,20 @@ func consume[M, R any](c config[M], handler each.Handler[*delivery[M], R]) obser
 // resultSource adds the results to the session's part of an each.Source.
 type resultSource[M, R any] struct {
 	*session[M]
-	results *engine.Outbox[retry.Result[*delivery[M], R]]
+	results  *engine.Outbox[retry.Result[*delivery[M], R]]
+	consumer *engine.Gatherer[retry.Result[M, R]] // may be nil
+	passedOn []*delivery[M]                       // they keep their room while the consumer has yet to get to some
+}
+
+func (o *resultSource[M, R]) releaseGathered() {
+	if o.consumer.Held() > 0 {
+		return
+	}
+	for i, d := range o.passedOn {
+		o.link.release(d)
+		o.passedOn[i] = nil
+	}
+	o.passedOn = o.passedOn[:0]
 }
 
 func (o *resultSource[M, R]) Finished(d *delivery[M], _ each.State) { d.Finish() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fault"
+	"github.com/rebound-go/rebound/retry/internal/each"
 	"github.com/rebound-go/rebound/retry/internal/guard"
 )
 
@@ -17,8 +18,6 @@ const (
 	orderedWindow = 32
 	// maxStride is how many messages are taken, or counted out, under one lock.
 	maxStride = 16
-	// maxSpares is how many finished deliveries are kept for use again.
-	maxSpares = 1024
 )
 
 // logLink is a session's link to a Log: the side of the Member that runs on the
@@ -29,7 +28,7 @@ type logLink[M any] struct {
 	taken    []*delivery[M] // from one partition, and pending
 	fed      int            // how many of those the stage has had
 	released []*delivery[M] // they have left the stage, and still count as pending
-	spares   []*delivery[M]
+	spares   each.Spares[delivery[M]]
 	topUp    *engine.Timer // counts out a stride that is slow to fill
 	probes   int
 }
@@ -115,22 +114,12 @@ func (l *logLink[M]) takeFrom(p *Partition[M]) {
 		if wasParked {
 			p.window = l.s.limits.MaxPending
 		}
-		d := l.spare()
-		d.wasParked = wasParked
+		d := l.spares.Take()
+		d.session, d.place.Value, d.wasParked = l.s, d, wasParked
 		p.take(d)
 		l.taken = append(l.taken, d)
 	}
 	p.review()
-}
-
-func (l *logLink[M]) spare() (d *delivery[M]) {
-	if n := len(l.spares); n > 0 {
-		d, l.spares = l.spares[n-1], l.spares[:n-1]
-		return d
-	}
-	d = &delivery[M]{session: l.s}
-	d.place.Value = d
-	return d
 }
 
 func (l *logLink[M]) release(d *delivery[M]) {
@@ -180,14 +169,11 @@ func (l *logLink[M]) countOut() {
 }
 
 func (l *logLink[M]) recycle(d *delivery[M]) {
-	if len(l.spares) == maxSpares {
-		return
-	}
 	var none M
 	d.message.Reset(none)
 	d.unfit, d.partition = nil, nil
 	d.finished = atomic.Bool{} // Nobody else can reach it now.
-	l.spares = append(l.spares, d)
+	l.spares.Put(d)
 }
 
 // probe lets one partition go beyond its limits by a message. They take turns, and

@@ -101,7 +101,7 @@ func (h *handlerStage[T, H, R]) accept(in value[T]) {
 	if m := in.message; m != nil {
 		terms.Moved = m.moved
 	}
-	h.accepts.Accept(in, terms)
+	h.accepts.Accept(in, &terms)
 }
 
 // deadLetter runs on a goroutine.

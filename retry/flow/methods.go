@@ -20,9 +20,10 @@ func (f Flow[T]) Each[R any](p retry.Policy, s Stage[T], handle func(context.Con
 	return Each(f, p, s, handle)
 }
 
-// EachBatch is [retry.EachBatch] as a stage, which passes on the values that succeed. A batch
-// holds one value of each key, or the values that FlatMap made from one. It waits for maxWait
-// at most, and less if the flow is at a limit or stopping, and no other handler is running.
+// EachBatch is [retry.EachBatch] as a stage, which passes on the values that succeed, as they came.
+// A batch holds one value of each key, or the values that FlatMap made from one. It waits for
+// maxWait at most, which must be positive, and less if the flow is at a limit or stopping, and
+// no other handler is running.
 func (f Flow[T]) EachBatch[_ struct{}](p retry.Policy, s Stage[T], size int, maxWait time.Duration, handle func(context.Context, []T) error) Flow[T] {
 	defer check.Blame("Flow.EachBatch", "flow.EachBatch")
 	return EachBatch(f, p, s, size, maxWait, handle)

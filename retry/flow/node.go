@@ -122,19 +122,19 @@ type message struct {
 	ctx     context.Context  // from Options.Context, once a stage has asked
 	moved   func(each.State) // set for a suspect
 	outcome monitor.Phase
-	counted *counted // nil if there is no Monitor
+	counted counted
 	letter  atomic.Pointer[letter]
 }
 
 // counted is a message in the Monitor, which it leaves with its scope at the latest.
 type counted struct {
-	watch *monitor.Watch
+	watch *monitor.Watch // nil if there is no Monitor
 	entry monitor.Entry
 	tie   engine.Tie
 }
 
 func (c *counted) end(phase monitor.Phase) {
-	if c != nil {
+	if c.watch != nil {
 		c.tie.Remove()
 		c.watch.Move(&c.entry, phase, false)
 	}

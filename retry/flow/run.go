@@ -71,10 +71,9 @@ func (r *run) Accept(receipt intake.Receipt, terms each.Terms) {
 		m.failure = panicked
 	}
 	if watch := r.session.Watch(); watch.Counts() {
-		m.counted = &counted{watch: watch}
-		watch.Add(&m.counted.entry)
-		watch.Move(&m.counted.entry, monitor.Running, false)
-		m.share.scope.Own(&m.counted.tie, m.counted)
+		m.counted.watch = watch
+		watch.Add(&m.counted.entry, monitor.Running, r.scope.JobTime())
+		m.share.scope.Own(&m.counted.tie, &m.counted)
 	}
 	r.live++
 	r.enter(&m.node)

@@ -16,6 +16,10 @@ func (p *permit) Admit(r guard.Request) guard.Admission {
 		p.attempt.use = ignored
 		return guard.Admission{}
 	}
+	if calm := b.calm.Load(); calm > 0 && r.Follows == guard.NoFailure && p.history.phase == untried && p.attempt.use == ignored {
+		p.attempt.use, p.attempt.generation = ordinary, calm-1 // It is new to a closed breaker.
+		return guard.Admission{}
+	}
 	a := p.ask(r)
 	if p.attempt.use == probe {
 		p.prepareProbe()
@@ -62,6 +66,9 @@ func (p *permit) ask(r guard.Request) (a guard.Admission) {
 		if room := p.askForRoom(); room.Verdict == guard.Held {
 			a = room
 		}
+	}
+	if b.circuit.state == closed {
+		b.calm.Store(b.circuit.generation + 1)
 	}
 	a.Refund = p.history.refund()
 	if a.Verdict != guard.Held {

@@ -32,7 +32,8 @@ type Breaker struct {
 	Shell any
 
 	opts   Options
-	isOpen atomic.Bool // the circuit's state, for those who do not lock
+	isOpen atomic.Bool   // the circuit's state, for those who do not lock
+	calm   atomic.Uint64 // its generation plus 1, once it is known to be closed; and otherwise 0
 	// The logger of the latest work that had one, for changes caused by work that has none.
 	logger atomic.Pointer[slog.Logger]
 
@@ -127,6 +128,7 @@ func (b *Breaker) resetProbes(c cooldowns) {
 // first cooldown comes from user code, so startCooldown must follow unless it is paused.
 func (b *Breaker) open(to state, w *guard.Work, cause error) {
 	wasOpen, now := b.circuit.isOpen(), b.now(w.Clock)
+	b.calm.Store(0)
 	b.circuit.become(to, now)
 	b.resetProbes(cooldowns{due: now + guard.Forever})
 	b.waiters.alarm.Stop()

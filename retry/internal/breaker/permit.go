@@ -36,13 +36,15 @@ const (
 	ignored use = iota // it is a copy, or a call inside an attempt that the breaker admitted
 	ordinary
 	probe
+	spent // it has succeeded as an item's last, and the breaker has nothing of it left
 )
 
 // Join implements guard.Guard.
-func (b *Breaker) Join(w *guard.Work) guard.Permit {
-	p := &permit{work: w, breaker: b, outer: guard.Enclosing(w.Context, b)}
+func (b *Breaker) Join(w *guard.Work, spare guard.Permit) guard.Permit {
+	p := guard.Reuse[permit](spare)
+	*p = permit{work: w, breaker: b, outer: guard.Enclosing(w.Context, b), waiter: p.waiter}
 	b.noteLogger(w.Logger)
-	if w.Kind != guard.Call {
+	if w.Kind != guard.Call && p.waiter == nil { // One that was never held has not touched its waiter.
 		p.waiter = new(waiter)
 		p.place.Value, p.amongUntried.Value, p.amongQuits.Value = p, p, p
 	}
@@ -106,7 +108,11 @@ func (p *permit) Begin(ctx context.Context) context.Context {
 		return ctx
 	}
 	b := p.breaker
-	p.inside = guard.Enter(ctx, b)
+	if p.waiter != nil {
+		p.inside = p.insides.Enter(ctx, b)
+	} else {
+		p.inside = guard.Enter(ctx, b)
+	}
 	now := sched.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -156,7 +162,7 @@ func (p *permit) withdraw() {
 
 func (p *permit) Leave() {
 	p.inside.End()
-	if p.work.Kind == guard.Call && p.attempt.use != probe && p.history.phase < failing {
+	if p.work.Kind == guard.Call && p.attempt.use != probe && p.history.phase < failing || p.attempt.use == spent {
 		return
 	}
 	b, ws := p.breaker, &p.breaker.waiters

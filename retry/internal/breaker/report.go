@@ -66,6 +66,9 @@ func (p *permit) succeed() {
 	}
 	p.attempt.use = ordinary
 	p.giveBackRoom()
+	if p.work.Kind == guard.Item && b.circuit.state == closed && b.waiters.chosen != p && b.waiters.quitter != p {
+		p.attempt.use = spent
+	}
 }
 
 func (p *permit) skip() {

@@ -30,6 +30,7 @@ type waiters struct {
 // waiter is the part of a permit that only work which can wait needs.
 type waiter struct {
 	hold         guard.Hold
+	insides      guard.Insides
 	tries        cooldowns     // of its own, while it is unproven
 	waitingSince time.Duration // when it had used its retries, by the stopwatch
 	// The checks that had begun at its first failure, and those that it cannot go on by.

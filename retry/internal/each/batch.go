@@ -20,9 +20,13 @@ type batch[T, R any] struct {
 
 // startBatch gathers members for a leader that has been admitted, and starts the call.
 func startBatch[T, R any](leader *item[T, R], probe bool) {
-	d, b := leader.dispatcher, &batch[T, R]{from: leader.more().half}
+	d, b, alone := leader.dispatcher, new(batch[T, R]), probe
+	if x := leader.extras; x != nil {
+		b.from, alone = x.half, probe || x.failedAlone
+	}
+	b.items = make([]*item[T, R], 0, min(d.handler.Size, d.counts[Ready]))
 	b.add(leader)
-	for len(b.items) < d.handler.Size && !probe && !leader.extras.failedAlone {
+	for len(b.items) < d.handler.Size && !alone {
 		it := b.candidate()
 		if it == nil {
 			break
@@ -50,7 +54,7 @@ func (b *batch[T, R]) add(it *item[T, R]) {
 	}
 	b.items = append(b.items, it)
 	it.start(&b.task)
-	it.more().batch = b
+	it.batch = b
 }
 
 func (b *batch[T, R]) start() {
@@ -103,8 +107,8 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	}
 	named, whole, mistake := leader.series.ReadBatch(err, len(b.items), func(i int) *series.Item { return &b.items[i].series })
 	for i, it := range b.items {
-		it.extras.batch = nil
-		if whole.Err == nil && named[i] == nil {
+		it.batch = nil
+		if whole.Err == nil && (named == nil || named[i] == nil) {
 			d.source.Finished(it.input, Running)
 		}
 	}
@@ -115,7 +119,9 @@ func (b *batch[T, R]) Done(err error, _ bool) {
 	case whole.Err == nil:
 		b.concludeEach(named, whole.Skipped)
 	case b.interrupted || mistake != nil:
-		b.requeue(err)
+		for _, it := range b.items {
+			it.requeue(err)
+		}
 	case len(b.items) == 1 || whole.Refused:
 		b.concludeAll(whole)
 	default:
@@ -131,16 +137,18 @@ func (b *batch[T, R]) concludeEach(named map[int]error, skipped bool) {
 		b.from.family.succeeded = true
 	}
 	quiet := false
+	var failed []int
 	for i, it := range b.items {
-		if named[i] == nil {
-			quiet = true
-			if it.returned() {
-				it.series.Conclude(nil, !skipped)
-			}
+		if named != nil && named[i] != nil {
+			failed = append(failed, i)
+		} else if quiet = true; it.returned() {
+			it.series.Conclude(nil, !skipped)
 		}
 	}
-	for i, it := range b.items {
-		if named[i] != nil && it.returned() {
+	for _, i := range failed {
+		if it := b.items[i]; b.interrupted {
+			it.requeue(named[i])
+		} else if it.returned() {
 			it.series.Conclude(named[i], quiet)
 			quiet = true
 		}
@@ -155,18 +163,16 @@ func (b *batch[T, R]) concludeAll(whole guard.Outcome) {
 	}
 	for _, it := range b.items {
 		if it.returned() {
-			it.extras.failedAlone = it.extras.failedAlone || !whole.Refused
+			it.more().failedAlone = it.more().failedAlone || !whole.Refused
 			it.series.Conclude(whole.Err, quiet)
 		}
 	}
 }
 
-// requeue puts back the items whose call was cancelled for the sake of another.
-func (b *batch[T, R]) requeue(err error) {
-	for _, it := range b.items {
-		it.series.Interrupt(err)
-		if it.returned() {
-			it.lineUp(retryQueue)
-		}
+// requeue puts back an item whose call was cancelled for the sake of another.
+func (it *item[T, R]) requeue(err error) {
+	it.series.Interrupt(err)
+	if it.returned() {
+		it.lineUp(retryQueue)
 	}
 }

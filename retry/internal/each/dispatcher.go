@@ -27,6 +27,7 @@ type Dispatcher[T, R any] struct {
 	workers     workers
 	supply      guard.Supply
 	stop        stop
+	counted     bool // the watch has counts
 	dispatchDue bool // a job is queued that will dispatch
 
 	keys   keys[T, R]
@@ -58,33 +59,10 @@ type pausedItems[T, R any] struct {
 	unlessAtLimit fifo.List[*item[T, R]]
 }
 
-// Spares keeps a few records for use again. A consumer of small records would
-// otherwise spend more time in the garbage collector than on them.
-type Spares[T any] []*T
-
-const maxSpares = 256
-
-// Take returns a record that was Put, or else a new one.
-func (s *Spares[T]) Take() (record *T) {
-	n := len(*s)
-	if n == 0 {
-		return new(T)
-	}
-	record, *s = (*s)[n-1], (*s)[:n-1]
-	return record
-}
-
-// Put keeps a record, if there is room.
-func (s *Spares[T]) Put(record *T) {
-	if len(*s) < maxSpares {
-		*s = append(*s, record)
-	}
-}
-
 // NewDispatcher returns a dispatcher whose work runs under s. Listen must follow.
 func NewDispatcher[T, R any](s *engine.Scope, opts Options[T], handler Handler[T, R], watch *monitor.Watch, source Source[T, R]) *Dispatcher[T, R] {
 	handler.Size, opts.ParkingWatch = max(handler.Size, 1), cmp.Or(opts.ParkingWatch, watch)
-	d := &Dispatcher[T, R]{opts: opts, handler: handler, source: source, watch: watch, work: s.Child().Shielded()}
+	d := &Dispatcher[T, R]{opts: opts, handler: handler, source: source, watch: watch, counted: watch.Counts(), work: s.Child().Shielded()}
 	d.workers.idle = opts.Workers
 	d.lanes.init(d)
 	d.pools.init(opts.Workers)
@@ -109,7 +87,7 @@ func (d *Dispatcher[T, R]) Listen(s *engine.Scope) {
 func (d *Dispatcher[T, R]) Scope() *engine.Scope { return d.work }
 
 // Accept takes an item.
-func (d *Dispatcher[T, R]) Accept(v T, terms Terms) {
+func (d *Dispatcher[T, R]) Accept(v T, terms *Terms) {
 	it := d.spares.Take()
 	it.arrive(d, v, terms)
 	d.dispatch()
@@ -122,11 +100,11 @@ func (d *Dispatcher[T, R]) SetSupply(supply guard.Supply) {
 		return
 	}
 	d.supply = supply
-	hurries := was == guard.Flowing && d.handler.Size > 1 && !d.opts.FlushesOnDemand
+	hurries := was == guard.Flowing && !d.lanes.filling.Empty() && !d.opts.FlushesOnDemand
 	if hurries {
 		d.lanes.stirFilling()
 	}
-	if hurries || supply.HoldsBack() && !d.paused.unlessAtLimit.Empty() {
+	if hurries || !d.paused.unlessAtLimit.Empty() && supply.HoldsBack() {
 		d.dispatchSoon()
 	}
 }
@@ -178,7 +156,7 @@ func (d *Dispatcher[T, R]) dispatch() {
 	if d.work.Stopped() {
 		return
 	}
-	for d.supply.HoldsBack() && !d.paused.unlessAtLimit.Empty() {
+	for !d.paused.unlessAtLimit.Empty() && d.supply.HoldsBack() {
 		d.paused.unlessAtLimit.Pop().review()
 	}
 	for d.workers.idle > 0 {
@@ -188,10 +166,12 @@ func (d *Dispatcher[T, R]) dispatch() {
 		}
 		d.offerWorker(leader)
 	}
-	d.pools.parking.serve()
-	d.keys.abandonFollowers()
-	d.pools.hooks.serve()
-	d.pools.deadLetters.serve()
+	if d.counts[Parking]+d.counts[Hooks]+d.counts[DeadLetter] > 0 || d.stop.begun {
+		d.pools.parking.serve()
+		d.keys.abandonFollowers()
+		d.pools.hooks.serve()
+		d.pools.deadLetters.serve()
+	}
 	d.source.Settled()
 }
 

@@ -68,7 +68,7 @@ func (b *batch[T, R]) split(o guard.Outcome) {
 			it.series.Refuse(guard.Exhausted)
 			continue
 		}
-		it.extras.half = &halves[2*i/len(b.items)]
+		it.more().half = &halves[2*i/len(b.items)]
 		it.Wait(delay, false)
 	}
 }

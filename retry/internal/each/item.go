@@ -26,6 +26,8 @@ type item[T, R any] struct {
 	entry      monitor.Entry
 	series     series.Item
 	extras     *extras[T, R]
+	batch      *batch[T, R]  // that it is running in
+	startBy    time.Duration // its batch waits to fill no longer
 	input      T
 	value      R
 	size       int
@@ -45,11 +47,9 @@ type extras[T, R any] struct {
 	parking     parkingRecord
 	call        poolCall
 	calledAt    time.Duration // when its user code began, if there is a logger
-	batch       *batch[T, R]  // that it is running in
 	half        *half[T, R]   // that it is to run in
 	warned      bool          // the logger has heard that it waits with a known error
 	failedAlone bool          // so it is retried alone
-	startBy     time.Duration // its batch waits to fill no longer
 }
 
 func (it *item[T, R]) more() *extras[T, R] {
@@ -67,38 +67,54 @@ func (it *item[T, R]) context() context.Context {
 }
 
 // arrive asks the options about the item, and sends it on its way.
-func (it *item[T, R]) arrive(d *Dispatcher[T, R], v T, terms Terms) {
+func (it *item[T, R]) arrive(d *Dispatcher[T, R], v T, terms *Terms) {
 	if d.ctx == nil {
 		d.ctx = series.Outside(d.work.Context())
 	}
-	it.dispatcher, it.scope, it.input, it.size, it.place.Value = d, cmp.Or(terms.Scope, d.work), v, terms.Size, it
+	it.dispatcher, it.scope, it.input, it.size, it.place.Value = d, terms.Scope, v, terms.Size, it
+	if it.scope == nil {
+		it.scope = d.work
+	}
 	d.counts[New]++
-	d.watch.Add(&it.entry)
+	if d.counted {
+		d.watch.Add(&it.entry, monitor.Queued, d.work.JobTime())
+	}
 	if terms.Moved != nil {
 		it.more().moved = terms.Moved
 	}
 	if d.handler.Size > 1 {
 		it.startBatchWait()
 	}
-	rules, progress, err := d.opts.Rules, series.Progress{}, error(nil)
-	if d.opts.RulesFor != nil || d.opts.Context != nil || d.opts.Progress != nil {
-		err = fault.Contain(func() { it.inspect(&rules, &progress) })
+	if d.opts.RulesFor != nil || d.opts.Context != nil || d.opts.Progress != nil || terms.Unfit != nil {
+		it.arriveWithOptions(terms)
+	} else if it.join(d.opts.Rules) {
+		it.takeKey(&terms.Order)
 	}
-	it.series.Init(it.context(), rules, d.work.Scheduler(), it)
-	it.lane = d.lanes.join(rules)
-	it.scope.Own(&it.tie, it)
-	switch err = cmp.Or(err, terms.Unfit); {
-	case it.scope.Stopped():
+}
+
+func (it *item[T, R]) arriveWithOptions(terms *Terms) {
+	rules, progress := it.dispatcher.opts.Rules, series.Progress{}
+	switch err := cmp.Or(fault.Contain(func() { it.inspect(&rules, &progress) }), terms.Unfit); {
+	case !it.join(rules):
 	case err != nil && terms.Order.Given:
 		it.more().unfit = err
-		it.takeKey(terms.Order)
+		it.takeKey(&terms.Order)
 	case err != nil:
 		it.series.Fail(err)
 	case progress != series.Progress{}:
 		it.unpark(progress, terms.Order)
 	default:
-		it.takeKey(terms.Order)
+		it.takeKey(&terms.Order)
 	}
+}
+
+// join gives the item its rules and its lane, and reports whether it is still wanted.
+func (it *item[T, R]) join(rules *series.Rules) bool {
+	d := it.dispatcher
+	it.series.Init(rules, d.work.Scheduler(), it)
+	it.lane = d.lanes.join(rules)
+	it.scope.Own(&it.tie, it)
+	return !it.scope.Stopped()
 }
 
 func (it *item[T, R]) inspect(rules **series.Rules, progress *series.Progress) {
@@ -107,8 +123,9 @@ func (it *item[T, R]) inspect(rules **series.Rules, progress *series.Progress) {
 		*rules = d.opts.RulesFor(it.input)
 	}
 	if d.opts.Context != nil {
-		it.more().ctx = d.opts.Context(d.ctx, it.input)
-		check.NotNil("retry.Each", "the context that Context returned", it.extras.ctx != nil)
+		ctx := d.opts.Context(d.ctx, it.input)
+		check.NotNil("retry.Each", "the context that Context returned", ctx != nil)
+		it.more().ctx = series.Outside(ctx)
 	}
 	if d.opts.Progress != nil {
 		*progress = d.opts.Progress(it.input)
@@ -168,6 +185,11 @@ func (it *item[T, R]) returned() bool {
 	return false
 }
 
+// Joining implements series.Driver.
+func (it *item[T, R]) Joining() (context.Context, *guard.Permits) {
+	return it.context(), it.lane.spares.Pop()
+}
+
 // Situation implements guard.Situated.
 func (it *item[T, R]) Situation() guard.Situation {
 	d := it.dispatcher
@@ -190,19 +212,38 @@ func (it *item[T, R]) End(err error) {
 // finish gives the item's Result.
 func (it *item[T, R]) finish(err error) {
 	d, input, size, value, attempts := it.dispatcher, it.input, it.size, it.value, it.series.Attempts()
+	outcome := monitor.GaveUp
 	if err == nil {
-		attempts++
-		d.watch.Move(&it.entry, monitor.Succeeded, false)
-	} else {
-		d.watch.Move(&it.entry, monitor.GaveUp, false)
+		attempts, outcome = attempts+1, monitor.Succeeded
+	}
+	if d.counted {
+		d.watch.Move(&it.entry, outcome, false)
 	}
 	it.become(Done)
-	d.keys.passOn(it.key)
-	if it.extras == nil && it.series.Permits() == nil { // Nothing else can have kept it.
-		*it = item[T, R]{}
-		d.spares.Put(it)
+	if it.key != nil {
+		d.keys.passOn(it.key)
+	}
+	if err == nil && attempts == 1 {
+		it.recycle()
 	}
 	d.source.Result(input, size, value, attempts, err)
+}
+
+// recycle keeps the records of an item that has succeeded at once. If it has ever paused, a timer
+// or a wake may still reach them.
+func (it *item[T, R]) recycle() {
+	d, x := it.dispatcher, it.extras
+	if x != nil && (x.timer != nil || x.pause.unlessAtLimit.Value != nil) {
+		return
+	}
+	if ps := it.series.Permits(); ps != nil {
+		it.lane.spares.Put(ps)
+	}
+	if x != nil {
+		*x = extras[T, R]{}
+	}
+	*it = item[T, R]{extras: x}
+	d.spares.Put(it)
 }
 
 // leave counts out an item that is Left or Cancelled.
@@ -214,17 +255,21 @@ func (it *item[T, R]) leave() {
 // release ends the ties of an item that has reached a final state.
 func (it *item[T, R]) release() {
 	it.tie.Remove()
-	it.series.Permits().Leave()
+	if ps := it.series.Permits(); ps != nil {
+		ps.Leave()
+	}
 	it.lane.leave()
-	it.dispatcher.watch.Move(&it.entry, monitor.Gone, false)
+	if it.state != Done {
+		it.dispatcher.watch.Move(&it.entry, monitor.Gone, false)
+	}
 }
 
 // Stop cancels the item with its scope. One that is on a goroutine keeps its key and its
 // guards until that returns.
 func (it *item[T, R]) Stop() {
 	if it.task != nil {
-		if it.extras != nil && it.extras.batch != nil {
-			it.extras.batch.interrupt()
+		if it.batch != nil {
+			it.batch.interrupt()
 		}
 		return
 	}

@@ -8,6 +8,7 @@ import (
 // keys keeps the items of one key in order.
 type keys[T, R any] struct {
 	byName map[string]*key[T, R] // those that an item has, and those that are abandoned
+	spares Spares[key[T, R]]
 	// followers have just been given a key that is abandoned. They leave in a loop, since
 	// each passes the key to the next.
 	followers fifo.List[*item[T, R]]
@@ -22,19 +23,19 @@ type key[T, R any] struct {
 }
 
 // takeKey lines the item up for a worker, or behind the others of its key.
-func (it *item[T, R]) takeKey(order Order) {
-	d := it.dispatcher
+func (it *item[T, R]) takeKey(order *Order) {
+	d, name := it.dispatcher, order.Key
 	if !order.Given && d.opts.Key == nil {
 		it.lineUp(freshQueue)
 		return
 	}
 	if !order.Given {
-		if err := fault.Contain(func() { order.Key = d.opts.Key(it.input) }); err != nil {
+		if err := fault.Contain(func() { name = d.opts.Key(it.input) }); err != nil {
 			it.series.Fail(err)
 			return
 		}
 	}
-	k := d.keys.named(order.Key)
+	k := d.keys.named(name)
 	it.siblings = order.Siblings
 	free := k.holders == 0 || k.behind.Empty() && k.admits(it)
 	if !free || k.abandoned {
@@ -56,7 +57,8 @@ func (ks *keys[T, R]) named(name string) *key[T, R] {
 		if ks.byName == nil {
 			ks.byName = map[string]*key[T, R]{}
 		}
-		k = &key[T, R]{name: name}
+		k = ks.spares.Take()
+		k.name = name
 		ks.byName[name] = k
 	}
 	return k
@@ -84,12 +86,13 @@ func (ks *keys[T, R]) passOn(k *key[T, R]) {
 	if k == nil {
 		return
 	}
-	k.holders--
+	if k.holders--; k.holders == 0 && k.behind.Empty() && !k.abandoned {
+		delete(ks.byName, k.name)
+		*k = key[T, R]{}
+		ks.spares.Put(k)
+	}
 	for !k.behind.Empty() && (k.holders == 0 || k.admits(k.behind.Front())) {
 		ks.give(k, k.behind.Pop())
-	}
-	if k.holders == 0 && !k.abandoned {
-		delete(ks.byName, k.name)
 	}
 }
 

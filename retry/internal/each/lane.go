@@ -1,12 +1,10 @@
 package each
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
-	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry/internal/guard"
 )
 
@@ -17,6 +15,7 @@ type lane[T, R any] struct {
 	members       int // in any state that is not final
 	place         fifo.Link[*lane[T, R]]
 	amongRetrying fifo.Link[*lane[T, R]]
+	spares        Spares[guard.Permits]
 	pace          *pace // nil until a guard from PolicyFor holds it, with Parking
 
 	head   *item[T, R]                       // the one that is Head; the others wait behind it
@@ -48,8 +47,9 @@ func (l *lane[T, R]) init(ls *lanes[T, R], guards *guard.Set) {
 
 // leave counts a member out.
 func (l *lane[T, R]) leave() {
-	l.members--
-	l.dropIfIdle()
+	if l.members--; l.members == 0 {
+		l.dropIfIdle()
+	}
 }
 
 func (l *lane[T, R]) dropIfIdle() {
@@ -77,21 +77,21 @@ func (it *item[T, R]) batchQueue(q queue, flush bool) queue {
 	switch x := it.extras; {
 	case q == frontQueue:
 		return q
-	case x.half != nil:
+	case x != nil && x.half != nil:
 		return halfQueue
-	case x.failedAlone:
+	case x != nil && x.failedAlone:
 		return aloneQueue
 	case q == retryQueue:
 		it.startBatchWait()
 	}
 	// It may have spent its wait behind its key, or have no time for one.
-	left := it.extras.startBy - sched.Now()
-	it.lane.flushed = it.lane.flushed || flush || left <= 0 || left >= it.series.TimeLeft()
+	left := it.startBy - it.scope.JobTime()
+	it.lane.flushed = it.lane.flushed || flush || left <= 0 || it.series.HasFailed() && left >= it.series.TimeLeft()
 	return q
 }
 
 func (it *item[T, R]) startBatchWait() {
-	it.more().startBy = sched.Now() + min(cmp.Or(it.dispatcher.handler.MaxWait, guard.Forever/2), guard.Forever/2)
+	it.startBy = it.scope.JobTime() + it.dispatcher.handler.longestWait
 }
 
 func (l *lane[T, R]) push(it *item[T, R], q queue) {
@@ -172,7 +172,11 @@ func (l *lane[T, R]) leader() *item[T, R] {
 			return h.items.Front()
 		}
 	}
-	due := l.batchIsDue()
+	due := l.lanes.dispatcher.handler.Size == 1 || l.batchIsDue()
+	if due && l.sizes[aloneQueue]+l.sizes[retryQueue] == 0 && l.sizes[freshQueue] > 0 {
+		l.turn = freshQueue
+		return l.queues[freshQueue].Front()
+	}
 	for range frontQueue {
 		l.turn = (l.turn + 1) % frontQueue
 		if l.sizes[l.turn] > 0 && (due || l.turn == aloneQueue) {
@@ -200,13 +204,13 @@ func (l *lane[T, R]) batchIsDue() bool {
 	if n := l.batchable(); n >= d.handler.Size || n == 0 || l.flushed || d.supply != guard.Flowing && !d.opts.FlushesOnDemand {
 		return true
 	}
-	left, now := guard.Forever, sched.Now()
+	left, now := guard.Forever, d.work.JobTime()
 	for q := retryQueue; q <= freshQueue; q++ {
 		if l.sizes[q] > 0 {
-			left = min(left, l.queues[q].Front().extras.startBy-now)
+			left = min(left, l.queues[q].Front().startBy-now)
 		}
 	}
-	if left > 0 && d.handler.MaxWait > 0 {
+	if left > 0 && d.handler.longestWait < guard.Forever/2 {
 		if l.timer == nil {
 			l.timer = d.work.NewTimer(func() {
 				l.stir()

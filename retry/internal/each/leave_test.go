@@ -43,6 +43,6 @@ func TestItemCannotSkipAState(t *testing.T) {
 	it := &item[int, int]{state: Head}
 	assert.PanicsWithValue(t, "retry: an item went from head to running, which is a bug in the library", func() { it.become(Running) })
 	for s := range states {
-		assert.Equal(t, s < Done, s.mayBecome(Cancelled), s)
+		assert.Equal(t, s < Done, transitions[s]&cancelled != 0, s)
 	}
 }

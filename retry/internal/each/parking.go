@@ -40,7 +40,7 @@ func (it *item[T, R]) unpark(p series.Progress, order Order) {
 	if delay > 0 {
 		it.Wait(delay, false)
 	} else {
-		it.takeKey(order)
+		it.takeKey(&order)
 	}
 }
 

@@ -135,7 +135,7 @@ func (it *item[T, R]) resume() {
 		it.lineUp(frontQueue)
 	case x.parking.early:
 		x.parking.early = false
-		it.takeKey(x.parking.order)
+		it.takeKey(&x.parking.order)
 	default:
 		it.lineUp(retryQueue)
 	}

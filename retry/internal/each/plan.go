@@ -61,10 +61,10 @@ type Options[T any] struct {
 
 // Handler has One, or else Batch and its two numbers.
 type Handler[T, R any] struct {
-	One     func(context.Context, T) (R, error)
-	Batch   func(context.Context, []T) error
-	Size    int
-	MaxWait time.Duration
+	One         func(context.Context, T) (R, error)
+	Batch       func(context.Context, []T) error
+	Size        int
+	longestWait time.Duration
 }
 
 // Batches checks the arguments of fn, and returns their Handler.
@@ -72,7 +72,7 @@ func Batches[T any](fn string, size int, maxWait time.Duration, handle func(cont
 	check.AtLeast(fn, "size", size, 1)
 	check.AtLeast(fn, "maxWait", maxWait, 0)
 	check.NotNil(fn, "handle", handle != nil)
-	return Handler[T, struct{}]{Batch: handle, Size: size, MaxWait: maxWait}
+	return Handler[T, struct{}]{Batch: handle, Size: size, longestWait: min(cmp.Or(maxWait, guard.Forever/2), guard.Forever/2)}
 }
 
 // Source gives a Dispatcher its items, and takes what becomes of them.
@@ -133,3 +133,7 @@ func (l Limits) ProbeLimits() (pending, bytes int) {
 	const most = math.MaxInt / 2
 	return max(2*min(l.MaxPending, most), 100), 2 * min(l.MaxBytes, most)
 }
+
+// Roomy reports whether a blocking consumer may take results many at a time. They keep their
+// room until it has had them all, which must be a small part of MaxPending.
+func (l Limits) Roomy() bool { return l.MaxPending >= 16*engine.MaxGather }

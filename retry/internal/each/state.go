@@ -36,22 +36,20 @@ func (s State) String() string { return stateNames[s] }
 // givingUp is hooks, then deadLetter, then done. An item skips those that it has no use for.
 const givingUp = 1<<Hooks | 1<<DeadLetter | 1<<Done
 
-// transitions has the states to which each may go. Any that is not final may also be cancelled.
-var transitions = [states]uint16{
-	New:        1<<BehindKey | 1<<Ready | 1<<Waiting | givingUp,
-	BehindKey:  1<<Ready | 1<<Parking | 1<<Left | givingUp,
-	Ready:      1<<Running | 1<<Head | 1<<Held | 1<<Waiting | 1<<Left | givingUp,
-	Head:       1<<Ready | 1<<Parking | 1<<Left,
-	Held:       1<<Ready | 1<<Parking | 1<<Left | givingUp,
-	Waiting:    1<<Ready | 1<<BehindKey | 1<<Parking | 1<<Left | givingUp,
-	Running:    1<<Waiting | 1<<Ready | givingUp,
-	Hooks:      1<<Waiting | givingUp,
-	Parking:    1<<Left | 1<<Waiting | 1<<Held,
-	DeadLetter: 1 << Done,
-}
+const cancelled = 1 << Cancelled
 
-func (s State) mayBecome(to State) bool {
-	return transitions[s]&(1<<to) != 0 || to == Cancelled && s < Done
+// transitions has the states to which each may go.
+var transitions = [states]uint16{
+	New:        1<<BehindKey | 1<<Ready | 1<<Waiting | givingUp | cancelled,
+	BehindKey:  1<<Ready | 1<<Parking | 1<<Left | givingUp | cancelled,
+	Ready:      1<<Running | 1<<Head | 1<<Held | 1<<Waiting | 1<<Left | givingUp | cancelled,
+	Head:       1<<Ready | 1<<Parking | 1<<Left | cancelled,
+	Held:       1<<Ready | 1<<Parking | 1<<Left | givingUp | cancelled,
+	Waiting:    1<<Ready | 1<<BehindKey | 1<<Parking | 1<<Left | givingUp | cancelled,
+	Running:    1<<Waiting | 1<<Ready | givingUp | cancelled,
+	Hooks:      1<<Waiting | givingUp | cancelled,
+	Parking:    1<<Left | 1<<Waiting | 1<<Held | cancelled,
+	DeadLetter: 1<<Done | cancelled,
 }
 
 // pauses reports whether the state is one that a timer, a wake or a stop may end.
@@ -61,7 +59,7 @@ func (s State) pauses() bool { return s == Head || s == Held || s == Waiting }
 // whichever list has it, stops its timer, and keeps the counts.
 func (it *item[T, R]) become(to State) {
 	d, from := it.dispatcher, it.state
-	if !from.mayBecome(to) {
+	if transitions[from]&(1<<to) == 0 {
 		panic(fmt.Sprintf("retry: an item went from %v to %v, which is a bug in the library", from, to))
 	}
 	switch from {
@@ -79,10 +77,11 @@ func (it *item[T, R]) become(to State) {
 		it.extrasBecome(from, to)
 	}
 	switch {
-	case to == Running:
-		d.watch.Move(&it.entry, monitor.Running, it.series.HasFailed())
 	case to >= Done:
 		it.release()
+	case !d.counted:
+	case to == Running:
+		d.watch.Move(&it.entry, monitor.Running, it.series.HasFailed())
 	case to >= Hooks || from == Running:
 		d.watch.Move(&it.entry, monitor.Waiting, false)
 	}

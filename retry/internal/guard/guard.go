@@ -14,8 +14,11 @@ import (
 // Forever is the length of a hold that only a wake can end. Adding it to a time cannot overflow.
 const Forever time.Duration = 1 << 62
 
-// Guard gives each piece of work a Permit.
-type Guard interface{ Join(*Work) Permit }
+// Guard gives each piece of work a Permit. It may use spare again: that is nil, or one of its own
+// that has left, and was never held.
+type Guard interface {
+	Join(w *Work, spare Permit) Permit
+}
 
 // Set is a policy's guards, each in its place. A place may be empty.
 type Set [places]Guard
@@ -111,3 +114,11 @@ const (
 
 // HoldsBack reports whether items wait in the source for others to go.
 func (s Supply) HoldsBack() bool { return s == Backlogged || s == AtLimit }
+
+// Reuse returns spare if it is a *P, and otherwise a new one.
+func Reuse[P any](spare Permit) *P {
+	if p, ok := any(spare).(*P); ok {
+		return p
+	}
+	return new(P)
+}

@@ -3,6 +3,8 @@ package guard
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/rebound-go/rebound/internal/slab"
 )
 
 // Inside is the context of an attempt that a guard has admitted. By it, the guard knows
@@ -16,6 +18,16 @@ type Inside struct {
 
 // Enter returns the context of an attempt that g has admitted.
 func Enter(ctx context.Context, g Guard) *Inside { return &Inside{Context: ctx, by: g} }
+
+// Insides makes the contexts of many attempts in a row, for less than Enter costs.
+type Insides struct{ slab slab.Of[Inside] }
+
+// Enter is as the function.
+func (s *Insides) Enter(ctx context.Context, g Guard) *Inside {
+	in := s.slab.New()
+	in.Context, in.by = ctx, g
+	return in
+}
 
 // Enclosing returns the attempt that g has admitted and that ctx comes from, or nil.
 func Enclosing(ctx context.Context, g Guard) *Inside {

@@ -14,12 +14,17 @@ type Permits struct {
 	outcome Outcome // the latest
 }
 
-// Join introduces some work to the guards.
-func (s *Set) Join(w Work) *Permits {
-	ps := &Permits{work: w}
+// Join introduces some work to the guards. spare is nil, or else from the same guards, for work
+// that has left, and was never held.
+func (s *Set) Join(w Work, spare *Permits) *Permits {
+	ps := spare
+	if ps == nil {
+		ps = new(Permits)
+	}
+	ps.work = w
 	for i, g := range s {
 		if g != nil {
-			ps.all[i] = g.Join(&ps.work)
+			ps.all[i] = g.Join(&ps.work, ps.all[i])
 		}
 	}
 	return ps
@@ -31,7 +36,7 @@ func (ps *Permits) AdmitCopy(guards *Set) (_ *Permits, ok bool) {
 	if ps == nil {
 		return nil, true
 	}
-	copied := guards.Join(ps.work)
+	copied := guards.Join(ps.work, nil)
 	if copied.Admit(Request{Role: Copy, Follows: ChargedFailure}).Verdict >= Held {
 		copied.Leave()
 		return nil, false

@@ -76,8 +76,9 @@ type budgetPermit struct {
 }
 
 // Join implements guard.Guard.
-func (b *Budget) Join(w *guard.Work) guard.Permit {
-	p := &budgetPermit{work: w, budget: b}
+func (b *Budget) Join(w *guard.Work, spare guard.Permit) guard.Permit {
+	p := guard.Reuse[budgetPermit](spare)
+	*p = budgetPermit{work: w, budget: b}
 	p.place.Value = p
 	return p
 }

@@ -104,8 +104,9 @@ type limiterPermit struct {
 }
 
 // Join implements guard.Guard.
-func (l *Limiter) Join(w *guard.Work) guard.Permit {
-	p := &limiterPermit{work: w, limiter: l, outer: guard.Enclosing(w.Context, l)}
+func (l *Limiter) Join(w *guard.Work, spare guard.Permit) guard.Permit {
+	p := guard.Reuse[limiterPermit](spare)
+	*p = limiterPermit{work: w, limiter: l, outer: guard.Enclosing(w.Context, l)}
 	p.place.Value = p
 	return p
 }

@@ -81,27 +81,23 @@ type Entry struct {
 	place fifo.Link[time.Duration]
 }
 
-// Add counts a new item as Queued.
-func (w *Watch) Add(e *Entry) {
-	if c := w.counts; c != nil {
-		e.phase, e.place.Value = Queued, sched.Now()
-		c.mu.Lock()
-		c.in[Queued]++
-		c.pending.Push(&e.place)
-		c.mu.Unlock()
-	}
+// Add counts a new item, which was accepted at that time, in a phase. There must be Counts.
+func (w *Watch) Add(e *Entry, in Phase, at time.Duration) {
+	c := w.counts
+	e.phase, e.place.Value = in, at
+	c.mu.Lock()
+	c.in[in]++
+	c.pending.Push(&e.place)
+	c.mu.Unlock()
 }
 
 // Move counts an item in another phase. retry says that it starts an attempt after a failure.
 func (w *Watch) Move(e *Entry, to Phase, retry bool) {
-	if w.counts != nil && e.phase != to && e.phase < Succeeded {
-		w.counts.move(e, to, retry)
+	c := w.counts
+	if c == nil || e.phase == to || e.phase >= Succeeded {
+		return
 	}
-}
-
-func (c *Counts) move(e *Entry, to Phase, retry bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.in[e.phase]--
 	c.in[to]++
 	e.phase = to
@@ -111,4 +107,5 @@ func (c *Counts) move(e *Entry, to Phase, retry bool) {
 	if retry {
 		c.retries++
 	}
+	c.mu.Unlock()
 }

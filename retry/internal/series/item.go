@@ -21,6 +21,8 @@ type Item struct {
 type Driver interface {
 	guard.Waker
 	guard.Situated
+	// Joining returns the context from outside the item, and spare permits if it has any.
+	Joining() (context.Context, *guard.Permits)
 	// Wait has Admit called after a backoff. If outage is set, the cause is a breaker
 	// inside the handler.
 	Wait(delay time.Duration, outage bool)
@@ -32,10 +34,9 @@ type Driver interface {
 	End(err error)
 }
 
-// Init readies the series, and introduces it to its guards.
-func (it *Item) Init(ctx context.Context, rules *Rules, clock sched.Scheduler, driver Driver) {
+// Init readies the series. It meets its guards only at its first Admit.
+func (it *Item) Init(rules *Rules, clock sched.Scheduler, driver Driver) {
 	it.series.rules, it.series.clock, it.series.kind, it.driver = rules, clock, guard.Item, driver
-	it.series.join(ctx, driver, driver)
 }
 
 // Rules returns the item's rules.
@@ -60,6 +61,10 @@ var noDeadline = context.Background()
 // what follows instead.
 func (it *Item) Admit(role guard.Role) (admitted, probe bool) {
 	s := &it.series
+	if s.permits == nil && s.rules.guarded {
+		ctx, spare := it.driver.Joining()
+		s.join(ctx, it.driver, it.driver, spare)
+	}
 	if s.permits == nil && !s.delayed {
 		return true, false
 	}
@@ -70,8 +75,13 @@ func (it *Item) Admit(role guard.Role) (admitted, probe bool) {
 	return st.Do == Start, st.Do == Start && st.cause == outage
 }
 
-// Begin is [Series.Begin].
-func (it *Item) Begin(ctx context.Context) context.Context { return it.series.Begin(ctx) }
+// Begin is [Series.Begin], for a context from [Outside].
+func (it *Item) Begin(ctx context.Context) context.Context {
+	if it.series.attempts > 0 {
+		return it.series.Begin(ctx)
+	}
+	return it.series.begin(ctx)
+}
 
 // Try makes the item's attempt. It reads only what does not change in the series.
 func Try[T, R any](ctx context.Context, it *Item, handle func(context.Context, T) (R, error), input T) (R, error) {

@@ -77,12 +77,15 @@ func New(rules *Rules, clock sched.Scheduler, kind guard.Kind) Series {
 }
 
 // Join introduces the series to its policy's guards, if there are any.
-func (s *Series) Join(ctx context.Context, w guard.Waker) { s.join(ctx, w, nil) }
-
-func (s *Series) join(ctx context.Context, w guard.Waker, item guard.Situated) {
-	if r := s.rules; r.guarded {
-		s.permits = r.guards.Join(guard.Work{Context: ctx, Kind: s.kind, Endless: r.endless(), Clock: s.clock, Logger: r.logger, Waker: w, Item: item})
+func (s *Series) Join(ctx context.Context, w guard.Waker) {
+	if s.rules.guarded {
+		s.join(ctx, w, nil, nil)
 	}
+}
+
+func (s *Series) join(ctx context.Context, w guard.Waker, item guard.Situated, spare *guard.Permits) {
+	r := s.rules
+	s.permits = r.guards.Join(guard.Work{Context: ctx, Kind: s.kind, Endless: r.endless(), Clock: s.clock, Logger: r.logger, Waker: w, Item: item}, spare)
 }
 
 // Rules returns the series' rules.
@@ -138,8 +141,9 @@ func (s *Series) PutOff() {
 }
 
 // Begin starts the attempt that was admitted, and returns its context.
-func (s *Series) Begin(ctx context.Context) context.Context {
-	ctx = s.Next().In(ctx)
+func (s *Series) Begin(ctx context.Context) context.Context { return s.begin(s.Next().In(ctx)) }
+
+func (s *Series) begin(ctx context.Context) context.Context {
 	s.delayed = false
 	if s.permits != nil {
 		ctx = s.permits.Begin(ctx)

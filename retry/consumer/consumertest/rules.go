@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,13 @@ func rules[M any]() []rule[M] {
 		{"a parked message comes back when due, with its count", (*trial[M]).parks},
 		{"a long wait in parking holds up no short one", (*trial[M]).parksApart},
 		{"a stop returns a message that has long to wait", (*trial[M]).stopsPromptly},
+		{"finishing a message finishes no earlier one", (*trial[M]).finishesAlone},
+		{"equal payloads are separate messages", (*trial[M]).tellsEqualsApart},
+		{"a crash loses nothing", (*trial[M]).crashes},
+		{"a broker that is away is reported and waited for", (*trial[M]).ridesOut},
+		{"a revoked message does not run twice at once", (*trial[M]).getsRevokedBack},
+		{"a member goes on after losing a lease to another", (*trial[M]).losesLease},
+		{"a message is dead-lettered before its deliveries run out", (*trial[M]).countsDeliveries},
 	}
 }
 
@@ -47,9 +55,15 @@ func oneKey[M any]() retry.EachOptions[M] {
 	return retry.EachOptions[M]{Workers: 4, Key: func(M) string { return "" }}
 }
 
-func failOn(bad string) func(context.Context, string) error {
+// noOrder lets any two deliveries run at once, whatever the adapter's default key.
+func noOrder[M any]() retry.EachOptions[M] {
+	var keys atomic.Int64
+	return retry.EachOptions[M]{Workers: 4, Key: func(M) string { return strconv.FormatInt(keys.Add(1), 10) }}
+}
+
+func failOn(bad ...string) func(context.Context, string) error {
 	return func(_ context.Context, payload string) error {
-		if payload == bad {
+		if slices.Contains(bad, payload) {
 			return errHandler
 		}
 		return nil
@@ -133,10 +147,7 @@ func (x *trial[M]) cancels() {
 		return nil
 	})
 	m.awaitCalls(4)
-	m.sub.Cancel()
-	if err := m.end(); !errors.Is(err, context.Canceled) {
-		x.t.Fatalf("a cancelled stream ended with %v", err)
-	}
+	m.cancel()
 	x.expectLeft(without(payloads, m.calls()[:3])...)
 }
 
@@ -185,6 +196,9 @@ func (x *trial[M]) keepsToMaxPending() {
 	if calls := m.calls(); len(calls) != limit {
 		x.t.Fatalf("with MaxPending %d, the handler has %v at once", limit, calls)
 	}
+	if queued := m.monitor.Snapshot().Queued; queued > 0 && !x.isLog() {
+		x.t.Fatalf("with MaxPending %d, the member has %d messages more: Receive must keep to its Room", limit, queued)
+	}
 	want = append(want, x.publish(5)...)
 	close(release)
 	m.awaitResults(len(want))
@@ -193,18 +207,45 @@ func (x *trial[M]) keepsToMaxPending() {
 }
 
 func (x *trial[M]) keepsAlive() {
-	if x.Lease == 0 {
-		x.t.Skip("a log has no leases")
-	}
-	x.publish(1)
-	holder := x.start(quickly, retry.EachOptions[M]{MaxPending: 1}, func(context.Context, string) error {
-		time.Sleep(x.Lease * 5 / 2)
-		return nil
-	})
-	holder.awaitCalls(1)
+	x.needsQueue()
+	const held = 4
+	x.publish(held)
+	release := make(chan struct{})
+	holder := x.start(quickly, retry.EachOptions[M]{Workers: held, MaxPending: held, Key: x.Payload}, blockUntil(release))
+	holder.awaitCalls(held)
 	other := x.start(quickly, retry.EachOptions[M]{}, nil)
-	holder.awaitResults(1)
+	time.Sleep(x.Lease * 5 / 2)
 	x.expect("the other member's messages", other.calls(), nil)
+	close(release)
+	holder.awaitResults(held)
+}
+
+// leaveGaps starts a member that finishes every second message, and holds the others.
+func (x *trial[M]) leaveGaps() (m *runner[M], unfinished []string) {
+	payloads := x.publish(4)
+	unfinished = []string{payloads[0], payloads[2]}
+	m = x.start(hourly, noOrder[M](), failOn(unfinished...))
+	m.awaitFinished(without(payloads, unfinished))
+	return m, unfinished
+}
+
+func (x *trial[M]) finishesAlone() {
+	m, unfinished := x.leaveGaps()
+	m.cancel()
+	x.expectGaps(unfinished)
+}
+
+// tellsEqualsApart holds both at once, which is when an ID that they share makes them one.
+func (x *trial[M]) tellsEqualsApart() {
+	x.send("twin")
+	x.send("twin")
+	release := make(chan struct{})
+	m := x.start(quickly, noOrder[M](), blockUntil(release))
+	m.awaitCalls(2)
+	close(release)
+	m.awaitResults(2)
+	m.stop()
+	x.expectLeft()
 }
 
 // handsOver cancels a member whose handler is slow to return, as another joins.
@@ -240,9 +281,7 @@ func (x *trial[M]) stopsPromptly() {
 }
 
 func (x *trial[M]) parking() retry.EachOptions[M] {
-	if x.Parking == nil {
-		x.t.Skip("the adapter has no Parking")
-	}
+	x.needs("Parking", x.Parking != nil)
 	return retry.EachOptions[M]{Parking: x.Parking, ParkAfter: 500 * time.Millisecond}
 }
 

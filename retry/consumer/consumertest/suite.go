@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -32,6 +31,17 @@ type Adapter[M any] struct {
 	Parking retry.Parking[M]
 	// Unordered says that the broker keeps no order.
 	Unordered bool
+
+	// SetDown, if set, cuts every member off from the broker, or lets them reach it again.
+	// A request that is made meanwhile must never arrive. The rules for a broker that is
+	// away need it, and so does that for a crash, which is an end that the broker never hears of.
+	SetDown func(down bool)
+	// Revoke, if set, has the broker take back all that its members hold: it ends every
+	// lease, or revokes every partition.
+	Revoke func()
+	// LimitDeliveries, if set, has a queue deliver each message at most n times. It is
+	// called before anything is published or consumed.
+	LimitDeliveries func(n int)
 }
 
 // Consumer is a function like [consumer.Consume], whose broker is already chosen.
@@ -45,7 +55,8 @@ func ConsumerOf[M any](src consumer.Source[M]) Consumer[M] {
 }
 
 // CheckAdapter checks that an adapter keeps the consumers' promise. Each rule is a
-// subtest, for which it calls open. It runs on the real clock.
+// subtest, for which it calls open. A rule that needs a field which the Adapter leaves
+// out is skipped, and go test -v shows the reason. It runs on the real clock.
 func CheckAdapter[M any](t *testing.T, open func(*testing.T) Adapter[M]) {
 	t.Helper()
 	check.NotNil("consumertest.CheckAdapter", "open", open != nil)
@@ -61,7 +72,14 @@ func CheckAdapterInMemory[M any](t *testing.T, open func(*testing.T) Adapter[M])
 	check.NotNil("consumertest.CheckAdapterInMemory", "open", open != nil)
 	for _, r := range rules[M]() {
 		t.Run(r.name, func(t *testing.T) {
-			testutil.Run(t, func(t *testing.T, h *testutil.Harness) { newTrial(h.Context(), t, open(t)).run(r) })
+			skipped := false
+			testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+				defer func() { skipped = t.Skipped() }()
+				newTrial(h.Context(), t, open(t)).run(r)
+			})
+			if skipped {
+				t.SkipNow() // A skip inside the bubble would show as a pass.
+			}
 		})
 	}
 }
@@ -90,18 +108,44 @@ func (x *trial[M]) run(r rule[M]) {
 	r.check(x)
 }
 
+func (x *trial[M]) isLog() bool { return x.Lease == 0 }
+
+// needs skips the rule unless the Adapter has the field.
+func (x *trial[M]) needs(field string, isSet bool) {
+	x.t.Helper()
+	if !isSet {
+		x.t.Skipf("not checked: the Adapter has no %s", field)
+	}
+}
+
+// needsQueue skips the rule on a log.
+func (x *trial[M]) needsQueue() {
+	x.t.Helper()
+	if x.isLog() {
+		x.t.Skip("not checked: the rule is for queues, and a Lease of 0 means a log")
+	}
+}
+
+// outwaitLease lets the broker deliver again whatever is neither acknowledged nor renewed.
+func (x *trial[M]) outwaitLease() { time.Sleep(x.Lease * 3 / 2) }
+
 // publish stores n more messages, and returns their payloads.
 func (x *trial[M]) publish(n int) (payloads []string) {
 	x.t.Helper()
 	for range n {
 		payload := fmt.Sprintf("payload-%03d", x.published)
 		x.published++
-		if err := x.Publish(payload); err != nil {
-			x.t.Fatalf("publishing: %v", err)
-		}
+		x.send(payload)
 		payloads = append(payloads, payload)
 	}
 	return payloads
+}
+
+func (x *trial[M]) send(payload string) {
+	x.t.Helper()
+	if err := x.Publish(payload); err != nil {
+		x.t.Fatalf("publishing: %v", err)
+	}
 }
 
 func (x *trial[M]) await(what string, happened <-chan struct{}) {
@@ -129,101 +173,22 @@ func (x *trial[M]) expectLeft(want ...string) {
 	x.t.Helper()
 	m := x.start(retry.MaxRetries(0), retry.EachOptions[M]{}, nil)
 	m.awaitResults(len(want))
-	time.Sleep(x.Lease * 3 / 2)
+	x.outwaitLease()
 	want = slices.Concat(want, x.publish(1))
 	m.awaitResults(len(want))
 	m.stop()
 	x.expect("the next member's messages", m.calls(), want)
 }
 
-// runner is a subscription in a trial.
-type runner[M any] struct {
-	trial    *trial[M]
-	sub      *observable.Subscription
-	stopping chan struct{}
-	changed  chan struct{} // has a token after a call or a result
-
-	mu               sync.Mutex
-	called, finished []string
-}
-
-// start subscribes. A nil handle succeeds.
-func (x *trial[M]) start(p retry.Policy, opts retry.EachOptions[M], handle func(context.Context, string) error) *runner[M] {
-	m := &runner[M]{trial: x, stopping: make(chan struct{}), changed: make(chan struct{}, 1)}
-	opts.Stop = m.stopping
-	m.sub = x.Consume(p, opts, func(ctx context.Context, message M) (struct{}, error) {
-		m.note(&m.called, message)
-		if handle == nil {
-			return struct{}{}, nil
-		}
-		return struct{}{}, handle(ctx, x.Payload(message))
-	}).Subscribe(x.ctx, func(r retry.Result[M, struct{}]) { m.note(&m.finished, r.Input) })
-	x.members = append(x.members, m)
-	return m
-}
-
-func (m *runner[M]) note(list *[]string, message M) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	*list = append(*list, m.trial.Payload(message))
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (m *runner[M]) read(list *[]string) []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(*list)
-}
-
-func (m *runner[M]) calls() []string   { return m.read(&m.called) }
-func (m *runner[M]) results() []string { return m.read(&m.finished) }
-
-func (m *runner[M]) awaitCalls(n int) {
-	m.trial.t.Helper()
-	m.awaitLength("calls of the handler", m.calls, n)
-}
-
-func (m *runner[M]) awaitResults(n int) {
-	m.trial.t.Helper()
-	m.awaitLength("results", m.results, n)
-}
-
-func (m *runner[M]) awaitLength(what string, list func() []string, n int) {
-	x := m.trial
+// expectGaps is expectLeft for messages that lie between finished ones. They may come in any
+// order, and a log may repeat the others.
+func (x *trial[M]) expectGaps(want []string) {
 	x.t.Helper()
-	for timeout := time.After(x.limit); len(list()) < n; {
-		select {
-		case <-m.changed:
-		case <-m.sub.Done():
-			if len(list()) < n {
-				x.t.Fatalf("the consumer ended (error: %v) before %d %s; it had %v", m.sub.Err(), n, what, list())
-			}
-		case <-timeout:
-			x.t.Fatalf("waited %v for %d %s, and had %v", x.limit, n, what, list())
-		}
-	}
-}
-
-// end waits for the stream to end, and returns how.
-func (m *runner[M]) end() error {
-	m.trial.t.Helper()
-	m.trial.await("the consumer to end", m.sub.Done())
-	return m.sub.Err()
-}
-
-// stop stops gracefully, and expects a completion.
-func (m *runner[M]) stop() {
-	m.trial.t.Helper()
-	close(m.stopping)
-	m.expectCompletion()
-}
-
-func (m *runner[M]) expectCompletion() {
-	m.trial.t.Helper()
-	if err := m.end(); err != nil {
-		m.trial.t.Fatalf("a graceful stop ended with %v", err)
+	m := x.start(retry.MaxRetries(0), retry.EachOptions[M]{}, nil)
+	m.awaitFinished(want)
+	x.outwaitLease()
+	m.stop()
+	if !x.isLog() {
+		x.expect("the next member's messages", slices.Sorted(slices.Values(m.calls())), want)
 	}
 }

@@ -19,16 +19,27 @@ func adapterOf(b *consumertest.Broker[string], lease time.Duration) consumertest
 		Payload: func(m message) string { return m.Value },
 		Lease:   lease,
 		Parking: b.Parking(),
+		SetDown: b.SetDown,
+		Revoke:  b.Rebalance,
 	}
 }
 
+const lease = 400 * time.Millisecond
+
+func newQueue() (*consumertest.Broker[string], consumertest.Adapter[message]) {
+	b := consumertest.NewQueue[string](consumertest.QueueOptions{Timeout: lease})
+	a := adapterOf(b, lease)
+	a.LimitDeliveries = b.LimitDeliveries
+	return b, a
+}
+
 func queueAdapter(*testing.T) consumertest.Adapter[message] {
-	const lease = 400 * time.Millisecond
-	return adapterOf(consumertest.NewQueue[string](consumertest.QueueOptions{Timeout: lease}), lease)
+	_, a := newQueue()
+	return a
 }
 
 func logAdapter(*testing.T) consumertest.Adapter[message] {
-	return adapterOf(consumertest.NewLog[string](consumertest.LogOptions{Partitions: 3}), 0)
+	return adapterOf(consumertest.NewLog[string](consumertest.LogOptions{Partitions: 3, Timeout: lease}), 0)
 }
 
 func TestQueuePassesTheSuite(t *testing.T) { consumertest.CheckAdapterInMemory(t, queueAdapter) }

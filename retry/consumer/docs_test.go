@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"testing"
 	"time"
 
@@ -18,43 +17,53 @@ import (
 const lease = 30 * time.Second
 
 func Source(client *Client) consumer.Source[Message] {
-	return consumer.FromQueue(func(context.Context) (consumer.Queue[Message], error) { return queueOf(client), nil })
+	return consumer.FromQueue(func(context.Context) (consumer.Queue[Message], error) {
+		return consumer.Queue[Message]{
+			ID:         func(m Message) string { return m.ID },
+			Size:       func(m Message) int { return len(m.Body) },
+			Key:        func(m Message) string { return m.Group },
+			Deliveries: func(m Message) (int, int) { return m.Receives, client.MaxReceives },
+			BatchSize:  10,
+			Receivers:  20,
+			Receive: func(ctx context.Context, room consumer.Room, deliver func(Message)) error {
+				// The poll is short. To cancel it would strand the messages that are on their way.
+				messages, err := client.Receive(context.WithoutCancel(ctx), room.Messages, lease)
+				for _, m := range messages {
+					deliver(m)
+				}
+				return err
+			},
+			AckBatch:  func(ctx context.Context, ms []Message) error { return answer(client.Delete(ctx, ms)) },
+			KeepAlive: func(ctx context.Context, ms []Message) error { return answer(client.Hide(ctx, ms, lease)) },
+			HandBack:  func(ctx context.Context, ms []Message) error { return answer(client.Hide(ctx, ms, 0)) },
+			Lease:     func() time.Duration { return lease },
+		}, nil
+	})
 }
 
-func queueOf(client *Client) consumer.Queue[Message] {
-	hideFor := func(d time.Duration) func(context.Context, []Message) error {
-		return func(ctx context.Context, messages []Message) (err error) {
-			for ten := range slices.Chunk(messages, 10) {
-				err = errors.Join(err, client.Hide(ctx, ten, d))
-			}
-			return err
+func answer(failed map[int]error, err error) error {
+	if len(failed) == 0 {
+		return err
+	}
+	for i := range failed {
+		if errors.Is(failed[i], ErrReceipt) {
+			failed[i] = consumer.ErrVoid
 		}
 	}
-	return consumer.Queue[Message]{
-		ID:   func(m Message) string { return m.ID },
-		Size: func(m Message) int { return len(m.Body) },
-		Receive: func(ctx context.Context, room consumer.Room, deliver func(Message)) error {
-			messages, err := client.Receive(ctx, min(room.Messages, 10), lease)
-			for _, m := range messages {
-				deliver(m)
-			}
-			return err
-		},
-		Ack:       func(ctx context.Context, m Message) error { return client.Delete(ctx, m.Receipt) },
-		Lease:     func() time.Duration { return lease },
-		KeepAlive: hideFor(lease),
-		HandBack:  hideFor(0),
-	}
+	return retry.BatchError(failed)
 }
 
 func TestAdapter(t *testing.T) {
 	consumertest.CheckAdapterInMemory(t, func(*testing.T) consumertest.Adapter[Message] {
 		client := new(Client)
 		return consumertest.Adapter[Message]{
-			Consume: consumertest.ConsumerOf(Source(client)),
-			Publish: client.Send,
-			Payload: func(m Message) string { return m.Body },
-			Lease:   lease,
+			Consume:         consumertest.ConsumerOf(Source(client)),
+			Publish:         client.Send,
+			Payload:         func(m Message) string { return m.Body },
+			Lease:           lease,
+			SetDown:         client.SetDown,
+			Revoke:          client.EndLeases,
+			LimitDeliveries: func(n int) { client.MaxReceives = n },
 		}
 	})
 }

@@ -1,9 +1,13 @@
 package consumertest_test
 
 import (
+	"context"
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
 )
 
@@ -43,6 +47,39 @@ func logAdapter(*testing.T) consumertest.Adapter[message] {
 }
 
 func TestQueuePassesTheSuite(t *testing.T) { consumertest.CheckAdapterInMemory(t, queueAdapter) }
+
+// As on RabbitMQ, an ID names one delivery, and all deliveries become void together.
+func TestQueueWithChannelsPassesTheSuite(t *testing.T) {
+	consumertest.CheckAdapterInMemory(t, func(t *testing.T) consumertest.Adapter[message] {
+		b, a := newQueue()
+		var mu sync.Mutex
+		channel, closeChannel := context.WithCancel(t.Context())
+		a.Consume = consumertest.ConsumerOf(consumer.FromQueue(func(context.Context) (consumer.Queue[message], error) {
+			q := b.Adapter()
+			id := q.ID
+			q.ID = func(m message) string { return fmt.Sprint(id(m), "/", m.Deliveries) }
+			q.Lifetime = func(message) context.Context {
+				mu.Lock()
+				defer mu.Unlock()
+				return channel
+			}
+			return q, nil
+		}))
+		a.Revoke = func() {
+			mu.Lock()
+			defer mu.Unlock()
+			closeChannel()
+			channel, closeChannel = context.WithCancel(t.Context())
+			b.Rebalance()
+		}
+		a.SetDown = func(down bool) {
+			if b.SetDown(down); down {
+				a.Revoke()
+			}
+		}
+		return a
+	})
+}
 
 func TestLogPassesTheSuite(t *testing.T) { consumertest.CheckAdapterInMemory(t, logAdapter) }
 

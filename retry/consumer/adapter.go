@@ -91,7 +91,7 @@ type Queue[M any] struct {
 	// Messages from different calls have no order.
 	Receivers int
 	// HandBack, if set, has the broker deliver messages again without waiting out
-	// their leases. It gets them in the order of their arrival, has five seconds, and
+	// their leases. It gets them in the order of their arrival, has five seconds for each call, and
 	// is never called during a Receive or a KeepAlive. Its error is ignored, since
 	// the leases will run out.
 	HandBack func(context.Context, []M) error

@@ -55,6 +55,7 @@ type holdings[M any] struct {
 type loan[M any] struct {
 	lease.Lease[M]
 	id    string
+	key   string // from Queue.Key
 	from  *receiver[M]
 	entry suspect.Entry
 	tried bool // it has been in the handler alone
@@ -126,7 +127,7 @@ func openQueue[M any](ctx context.Context, s *session[M]) (link[M], error) {
 
 func (q *queue[M]) start() {
 	s := q.s
-	s.queue, s.traits.name, s.traits.key, s.traits.Clone = q, q.Name, q.Key, q.Clone
+	s.queue, s.traits.name, s.traits.Clone = q, q.Name, q.Clone
 	q.suspects.timer = s.feed.NewTimer(s.feed.pump.Wake)
 	s.feed.OnStop(func() { q.stopping.Store(true) })
 	q.receivers = []*receiver[M]{{activity: "receive", receive: q.Receive, most: q.Receivers, singly: q.Deliveries != nil}}
@@ -160,6 +161,9 @@ func (q *queue[M]) deliver(from *receiver[M], m M) {
 		mistake = fault.Misuse("consumer: the Queue's ID is empty for a message")
 	}
 	isParkedCopy := q.isParkedCopy(id, m)
+	if q.Key != nil {
+		d.loan.key = q.Key(m)
+	}
 	var lifetime context.Context
 	if q.Lifetime != nil {
 		lifetime = q.Lifetime(m)

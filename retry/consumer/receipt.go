@@ -32,7 +32,9 @@ func (d *delivery[M]) Order() each.Order {
 func (d *delivery[M]) defaultOrder() (order each.Order) {
 	switch s := d.session; {
 	case d.wasParked:
-	case s.byPartition && d.partition != nil:
+	case d.loan != nil:
+		order.Key, order.Given = d.loan.key, d.loan.key != ""
+	case s.byPartition:
 		order.Key, order.Given = d.partition.name, true
 	case s.traits.key != nil:
 		order.Key = s.traits.key(d.Peek())

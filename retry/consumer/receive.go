@@ -63,11 +63,20 @@ func (q *queue[M]) regulate() {
 	default:
 		room.Messages = min(room.Messages, s.stage.Appetite()-backlog)
 	}
+	q.watching = q.callAll(room) && !full
+}
+
+// callAll starts the calls that there is room for, and reports whether more room would start another.
+func (q *queue[M]) callAll(room Room) (wantsRoom bool) {
 	for _, r := range q.receivers {
-		for r.hasSpareCall() && q.call(r, room) {
+		for r.hasSpareCall() {
+			if !q.call(r, room) {
+				wantsRoom = true
+				break
+			}
 		}
 	}
-	q.watching = !full && slices.ContainsFunc(q.receivers, (*receiver[M]).hasSpareCall)
+	return wantsRoom
 }
 
 // call starts a call of Receive, and reports whether there was room. One that is to run beside

@@ -2,6 +2,8 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -30,8 +32,8 @@ func (q *scriptedQueue) noting(call string, d time.Duration, answer func([]messa
 
 func accept([]message) error { return nil }
 
-// refuse answers err for the message with that value.
-func refuse(value string, err error) func([]message) error {
+// answering answers err for the message with that value.
+func answering(value string, err error) func([]message) error {
 	return func(messages []message) error {
 		for i, m := range messages {
 			if m.Value == value {
@@ -87,7 +89,7 @@ func TestOnlyTheAcksThatFailedAreSentAgain(t *testing.T) {
 			if len(messages) == 1 {
 				return nil
 			}
-			return refuse("c", errService)(messages)
+			return answering("c", errService)(messages)
 		})
 		_, results := q.consume(hourly, options{}, succeed)
 		q.send("a", "b", "c", "d")
@@ -100,7 +102,7 @@ func TestOnlyTheAcksThatFailedAreSentAgain(t *testing.T) {
 func TestPermanentAnswerInABatchOfAcksEndsTheStream(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
-		q.AckBatch = q.noting("ack", time.Second, refuse("c", retry.Permanent(errService)))
+		q.AckBatch = q.noting("ack", time.Second, answering("c", retry.Permanent(errService)))
 		sub, _ := q.consume(hourly, options{}, succeed)
 		q.send("a", "b", "c")
 		require.ErrorIs(t, end(sub), errService)
@@ -157,7 +159,7 @@ func TestQueuesKeyIsTheDefault(t *testing.T) {
 func TestLostLeaseCancelsItsHandlerAlone(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
-		q.KeepAlive = q.noting("keep alive", 0, refuse("a1", consumer.ErrVoid))
+		q.KeepAlive = q.noting("keep alive", 0, answering("a1", consumer.ErrVoid))
 		var monitor retry.Monitor
 		sub, results := q.consume(hourly, options{Workers: 4, Monitor: &monitor}, q.slowToCancel)
 		q.send("a1", "b1")
@@ -228,7 +230,7 @@ func TestVoidValueThatWasGatheredReachesNoHandler(t *testing.T) {
 func TestSuccessOfAVoidDeliveryIsAcknowledgedWhenItComesAgain(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
-		q.AckBatch = q.noting("ack", 0, refuse("a1", consumer.ErrVoid))
+		q.AckBatch = q.noting("ack", 0, answering("a1", consumer.ErrVoid))
 		_, results := q.consume(hourly, options{}, succeed)
 		q.send("a1")
 		q.send("a2")
@@ -304,5 +306,47 @@ func TestCancelledBatchCostsTheOthersNoRetryEvenIfItNamesThem(t *testing.T) {
 		closeFirst()
 		h.Advance(time.Minute)
 		assert.Equal(t, []retry.Result[message, struct{}]{{Input: message{Key: "b", Value: "b2"}, Attempts: 1}}, results.all())
+	})
+}
+
+func TestWrappedAnswersAreReadAndOthersFailTheCall(t *testing.T) {
+	void := retry.BatchError{0: consumer.ErrVoid}
+	for answer, cancelled := range map[error]int{
+		fmt.Errorf("renewing: %w", void): 1, errors.Join(void, errService): 0, fmt.Errorf("%w", retry.BatchError{2: consumer.ErrVoid}): 0,
+	} {
+		testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+			q := newScriptedQueue(h)
+			q.KeepAlive = func(_ context.Context, held []message) error { return map[int]error{2: answer}[len(held)] }
+			var monitor retry.Monitor
+			q.consume(hourly, options{Monitor: &monitor}, fail)
+			q.send("a1", "b1")
+			h.Advance(7 * time.Second)
+			assert.Equal(t, 2-cancelled, monitor.Snapshot().Waiting, answer)
+			assert.Equal(t, cancelled == 0, monitor.Snapshot().SourceErr != nil, answer)
+		})
+	}
+}
+
+func TestLaterMessagesOfAKeyDoNotPassAVoidOne(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		q := newScriptedQueue(h)
+		q.Key, q.KeepAlive = func(message) string { return "group" }, q.noting("keep alive", 0, answering("a1", consumer.ErrVoid))
+		q.consume(hourly, options{Workers: 2}, q.slowToCancel)
+		q.send("a1", "b2")
+		h.Advance(time.Minute)
+		q.send("a3", "b3")
+		assert.Equal(t, []string{"handle a1", "keep alive a1 b2", "cancelled a1", "handle a3"}, q.calls.all()[:4])
+		assert.Contains(t, q.calls.all(), "ack b3")
+	})
+}
+
+func TestAckThatKeepsFailingHoldsUpNoOther(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		q := newScriptedQueue(h)
+		q.AckBatch = q.noting("ack", time.Millisecond, answering("a", errService))
+		_, results := q.consume(hourly, options{}, succeed)
+		q.send("a", "b")
+		h.Advance(10 * time.Millisecond)
+		assert.Len(t, results.all(), 1)
 	})
 }

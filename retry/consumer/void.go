@@ -9,7 +9,8 @@ import (
 
 // ErrVoid is the answer of Ack, KeepAlive, Park or DeadLetter for a delivery that the broker has taken back. The
 // core cancels its handler, and starts no other message until that has returned. A void delivery
-// is not renewed, acknowledged or handed back.
+// is not renewed, acknowledged or handed back. The later messages of its Queue.Key are left to
+// wait out their leases, or they would pass it.
 var ErrVoid = lease.ErrVoid
 
 // isVoid reports whether the work on a message is to be dropped. The caller holds the lock.
@@ -27,8 +28,11 @@ func (q *queue[M]) noticeVoid() {
 func (q *queue[M]) cancelVoid() {
 	q.mu.Lock()
 	q.voidIsNew = false
+	broken := map[string]bool{} // the keys of those that have just become void
 	for d := range q.held.All() {
-		d.loan.cancelled = d.isVoid()
+		if !d.loan.cancelled && (d.isVoid() || broken[d.loan.key] && !d.finished.Load()) {
+			d.loan.cancelled, broken[d.loan.key] = true, d.loan.key != "" && q.KeepAlive != nil
+		}
 	}
 	q.dropFromBacklog(slices.DeleteFunc(q.backlog.Slice(), func(d *delivery[M]) bool { return !d.loan.cancelled }))
 	q.mu.Unlock()

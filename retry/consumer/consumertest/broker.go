@@ -34,8 +34,15 @@ type Message[T any] struct {
 	// included. It begins again after parking, and is 0 on a log.
 	Deliveries int
 
-	at       place // where this copy is stored
-	progress retry.Progress
+	at     place           // where this copy is stored
+	parked *retry.Progress // nil if it is fresh
+}
+
+func (m Message[T]) progress() (p retry.Progress) {
+	if m.parked != nil {
+		p = *m.parked
+	}
+	return p
 }
 
 // place is an offset in a partition. Those of parked messages follow the others.
@@ -141,14 +148,14 @@ func (b *Broker[T]) Parking() retry.Parking[Message[T]] { return parking[T]{b} }
 type parking[T any] struct{ broker *Broker[T] }
 
 func (p parking[T]) Park(ctx context.Context, m Message[T], progress retry.Progress) error {
-	m.progress = progress
+	m.parked = &progress
 	return p.broker.request(ctx, func() {
 		p.broker.store.park(m)
 		p.broker.wakeAll()
 	})
 }
 
-func (parking[T]) Progress(m Message[T]) retry.Progress { return m.progress }
+func (parking[T]) Progress(m Message[T]) retry.Progress { return m.progress() }
 
 // SetDown takes the broker away from its members, or brings it back. Meanwhile
 // leases run out, and members keep their partitions.

@@ -65,7 +65,7 @@ func (l *log[T]) publish(m Message[T]) {
 // holds up a short one.
 func (l *log[T]) park(m Message[T]) {
 	for i := l.Partitions; i < len(l.partitions); i++ {
-		if p := l.partitions[i]; !p.messages[len(p.messages)-1].progress.Due.After(m.progress.Due) {
+		if p := l.partitions[i]; !p.messages[len(p.messages)-1].progress().Due.After(m.progress().Due) {
 			l.add(i, m)
 			return
 		}
@@ -130,7 +130,7 @@ func (l *log[T]) join() consumer.Log[Message[T]] {
 		Name:     Message[T].String,
 		Size:     Message[T].size,
 		Key:      func(m Message[T]) string { return m.Key },
-		Due:      func(m Message[T]) time.Time { return m.progress.Due },
+		Due:      func(m Message[T]) time.Time { return m.progress().Due },
 		Clone:    m.clone,
 		Run:      m.run,
 		Close:    m.leave,

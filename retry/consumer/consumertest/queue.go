@@ -75,7 +75,7 @@ func (q *queue[T]) add(stream int, m Message[T]) {
 	m.at, m.Deliveries = place{stream, s.next}, 0
 	s.next++
 	i := len(s.fresh)
-	for i > 0 && s.fresh[i-1].progress.Due.After(m.progress.Due) {
+	for i > 0 && s.fresh[i-1].progress().Due.After(m.progress().Due) {
 		i--
 	}
 	s.fresh = slices.Insert(s.fresh, i, m)
@@ -174,7 +174,7 @@ func (q *queue[T]) take(s *stream[T], room consumer.Room) (messages []Message[T]
 	}
 	for len(s.fresh) > 0 {
 		l := &loan[T]{message: s.fresh[0]}
-		if due := l.message.progress.Due; due.After(now) {
+		if due := l.message.progress().Due; due.After(now) {
 			return messages, sooner(next, due)
 		}
 		if !offer(l) {

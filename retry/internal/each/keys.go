@@ -7,8 +7,7 @@ import (
 
 // keys keeps the items of one key in order.
 type keys[T, R any] struct {
-	byName map[string]*key[T, R] // those that an item has, and those that are abandoned
-	spares Spares[key[T, R]]
+	keyTable[T, R] // of those that an item has, and those that are abandoned
 	// followers have just been given a key that is abandoned. They leave in a loop, since
 	// each passes the key to the next.
 	followers fifo.List[*item[T, R]]
@@ -16,6 +15,8 @@ type keys[T, R any] struct {
 
 type key[T, R any] struct {
 	name      string
+	hash      uint64
+	next      *key[T, R] // in its bucket
 	behind    fifo.List[*item[T, R]]
 	holders   int    // the items that have it: one, or some siblings
 	siblings  uint64 // theirs
@@ -51,19 +52,6 @@ func (it *item[T, R]) takeKey(order *Order) {
 // admits reports whether the item may have the key beside those that do.
 func (k *key[T, R]) admits(it *item[T, R]) bool { return it.siblings != 0 && it.siblings == k.siblings }
 
-func (ks *keys[T, R]) named(name string) *key[T, R] {
-	k := ks.byName[name]
-	if k == nil {
-		if ks.byName == nil {
-			ks.byName = map[string]*key[T, R]{}
-		}
-		k = ks.spares.Take()
-		k.name = name
-		ks.byName[name] = k
-	}
-	return k
-}
-
 // give hands an item its key, now that those before it have gone.
 func (ks *keys[T, R]) give(k *key[T, R], it *item[T, R]) {
 	it.key, k.siblings = k, it.siblings
@@ -87,9 +75,7 @@ func (ks *keys[T, R]) passOn(k *key[T, R]) {
 		return
 	}
 	if k.holders--; k.holders == 0 && k.behind.Empty() && !k.abandoned {
-		delete(ks.byName, k.name)
-		*k = key[T, R]{}
-		ks.spares.Put(k)
+		ks.remove(k)
 	}
 	for !k.behind.Empty() && (k.holders == 0 || k.admits(k.behind.Front())) {
 		ks.give(k, k.behind.Pop())

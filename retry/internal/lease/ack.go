@@ -88,11 +88,16 @@ func (k *Keeper[M]) send() {
 	}
 	k.acks.gathered, k.acks.partial = batch[M]{}, k.acks.partial || partial
 	round := k.joinRound()
+	answered := func() {
+		k.acks.partial, partial = k.acks.partial && !partial, false
+		k.send()
+	}
 	k.opts.Work.Go(func(ctx context.Context) error {
 		err := k.ack(round.ctx, b.leases)
 		if err == nil {
 			return nil
 		}
+		k.opts.Work.Send(answered) // Its retries hold up no others.
 		return retry.Run(k.opts.Context(ctx), ackPolicy, func(ctx context.Context) error {
 			if retry.AttemptFrom(ctx).Number == 1 {
 				return err
@@ -101,8 +106,7 @@ func (k *Keeper[M]) send() {
 		})
 	}, func(err error) {
 		round.leave()
-		k.acks.partial = k.acks.partial && !partial
-		k.send()
+		answered()
 		k.conclude(b, err)
 	})
 }

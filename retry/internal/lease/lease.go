@@ -12,6 +12,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/sched"
 	"github.com/rebound-go/rebound/retry"
+	"github.com/rebound-go/rebound/retry/internal/series"
 )
 
 // ErrVoid is consumer.ErrVoid.
@@ -106,7 +107,7 @@ func (k *Keeper[M]) Lend(lifetime context.Context, l *Lease[M], m M) {
 	}
 }
 
-// HandBackTime is how long a hand-back may take.
+// HandBackTime is how long one call of HandBack may take.
 const HandBackTime = 5 * time.Second
 
 // HandBack has the broker deliver messages again, in this order. If that fails, the leases run out.
@@ -116,10 +117,13 @@ func (k *Keeper[M]) HandBack(ctx context.Context, all []*Lease[M]) {
 	}
 	k.renewing <- struct{}{}
 	defer func() { <-k.renewing }()
-	ctx, cancel := sched.From(ctx).WithTimeout(ctx, HandBackTime)
-	defer cancel()
 	for batch := range slices.Chunk(all, k.opts.BatchSize) {
+		ctx, cancel := sched.From(ctx).WithTimeout(ctx, HandBackTime)
 		_ = k.tell(ctx, k.opts.HandBack, batch, func(*Lease[M]) {})
+		late := ctx.Err() != nil
+		if cancel(); late {
+			return
+		}
 	}
 }
 
@@ -142,7 +146,10 @@ func (k *Keeper[M]) tell(ctx context.Context, call Call[M], all []*Lease[M], acc
 		return nil
 	}
 	whole := call(ctx, messages)
-	named, _ := whole.(retry.BatchError) //nolint:errorlint // One that is joined with another error fails them all.
+	named, ok := series.NamedIn(whole, len(asked))
+	if _, unreadable := errors.AsType[retry.BatchError](whole); unreadable && (!ok || len(named) == 0) {
+		return whole
+	}
 	for i, d := range asked {
 		err := whole
 		if len(named) > 0 {

@@ -27,7 +27,7 @@ func TryBatch[T any](ctx context.Context, it *Item, handle func(context.Context,
 func (it *Item) ReadBatch(err error, size int, member func(int) *Item) (named map[int]error, whole guard.Outcome, mistake error) {
 	panicked := fault.Contain(func() {
 		var ok bool
-		switch named, ok = namedIn(err, size); {
+		switch named, ok = NamedIn(err, size); {
 		case ok:
 			named, whole.Skipped = it.takeSkips(named, size, member)
 		case errors.Is(err, errEmptyBatchError):
@@ -75,7 +75,7 @@ type traced struct {
 // trace follows the items that err names, from where the handler left them to where
 // they were. It returns any other error as it is.
 func trace[T any](err error, before func() []T, after []T) error {
-	named, ok := namedIn(err, len(after))
+	named, ok := NamedIn(err, len(after))
 	switch {
 	case err == nil || !ok:
 		return err
@@ -98,9 +98,9 @@ func trace[T any](err error, before func() []T, after []T) error {
 	return &traced{wrapped{err}, items, failed < len(after), failed == 0}
 }
 
-// namedIn returns the errors of single items that err has, for a batch of the given size.
+// NamedIn returns the errors of single items that err has, for a batch of the given size.
 // It returns false if err fails the batch as a whole.
-func namedIn(err error, size int) (_ map[int]error, ok bool) {
+func NamedIn(err error, size int) (_ map[int]error, ok bool) {
 	if named, ok := Public.Named(err); ok {
 		return named, fits(named, size)
 	}
@@ -121,11 +121,11 @@ func namedIn(err error, size int) (_ map[int]error, ok bool) {
 	case *fault.PanicError:
 	case interface{ Unwrap() error }:
 		if inner := e.Unwrap(); inner != nil {
-			return namedIn(inner, size)
+			return NamedIn(inner, size)
 		}
 	case interface{ Unwrap() []error }:
 		if parts := e.Unwrap(); len(parts) == 1 && parts[0] != nil {
-			return namedIn(parts[0], size)
+			return NamedIn(parts[0], size)
 		}
 	}
 	return nil, false
@@ -141,7 +141,7 @@ func fits(named map[int]error, size int) bool {
 }
 
 func marked(err error, size int, mark func(error) error) (_ map[int]error, ok bool) {
-	named, ok := namedIn(err, size)
+	named, ok := NamedIn(err, size)
 	named = maps.Clone(named)
 	for i, err := range named {
 		if err != nil {

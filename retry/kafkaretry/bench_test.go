@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	"github.com/rebound-go/rebound/retry/kafkaretry"
 	"github.com/rebound-go/rebound/test/brokertest"
@@ -53,9 +52,15 @@ func compare(b *testing.B, records, size int) {
 		}))
 		ours = append(ours, rate(func(group []kgo.Opt) {
 			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { return nil }}))
-			opts := options{Workers: 8, DeadLetter: kafkaretry.DeadLetterTo(c.producer, c.dead), Monitor: new(retry.Monitor), Stop: make(chan struct{})}
+			stop, left := make(chan struct{}), records
+			opts := options{Workers: 8, DeadLetter: kafkaretry.DeadLetterTo(c.producer, c.dead), Monitor: new(retry.Monitor), Stop: stop}
 			results := kafkaretry.Consume(group, policy, opts, succeed)
-			require.NoError(b, operators.Take(results, records).ForEach(b.Context(), func(r result) error { return r.Err }))
+			require.NoError(b, results.ForEach(b.Context(), func(r result) error {
+				if left--; left == 0 {
+					close(stop)
+				}
+				return r.Err
+			}))
 		}))
 	}
 	brokertest.ReportRatio(b, ours, bare)

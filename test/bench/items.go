@@ -10,7 +10,6 @@ import (
 	"github.com/sony/gobreaker"
 
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
 	core "github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
@@ -113,9 +112,15 @@ func numbersLog(n int) core.Source[record] {
 }
 
 func consumeLog(n int, f itemHandler) int {
-	opts := retry.EachOptions[record]{Workers: workers, Monitor: new(retry.Monitor), DeadLetter: noLetter[record], Stop: make(chan struct{})}
+	stop := make(chan struct{})
+	opts := retry.EachOptions[record]{Workers: workers, Monitor: new(retry.Monitor), DeadLetter: noLetter[record], Stop: stop}
 	results := core.Consume(numbersLog(n), checked(), opts, func(ctx context.Context, r record) (int, error) { return f(ctx, r.Value) })
-	return sumResults(operators.Take(results, n), func(r retry.Result[record, int]) int { return r.Value })
+	return sumResults(results, func(r retry.Result[record, int]) int {
+		if n--; n == 0 {
+			close(stop)
+		}
+		return r.Value
+	})
 }
 
 // flowOverLog has no result to add up, so it notes what its handler returns.

@@ -29,13 +29,15 @@ func Stream[T any](src observable.Observable[T], p Policy) observable.Observable
 	in, rules := engine.Source[T](src).Must("retry.Stream", "src"), p.rules()
 	return observable.Observable[T](engine.New(func(s *engine.Scope, out engine.Sink[T]) {
 		r := &stream[T]{scope: s, in: in, out: out, series: series.New(rules, s.Scheduler(), guard.Stream)}
+		next := out.Next
+		if len(rules.OnGiveUp) > 0 {
+			next = r.deliver
+		}
 		r.next = func(v T) {
 			if !r.flowing {
 				r.flow()
 			}
-			r.delivering = true
-			out.Next(v)
-			r.delivering = false
+			next(v)
 		}
 		if rules.Hedge.Copies > 0 {
 			r.in = hedgedSource(&r.series, in)
@@ -173,6 +175,12 @@ func (r *stream[T]) subscribe() {
 	if limit := s.Rules().AttemptTimeout; limit > 0 && !r.flowing && !attempt.Stopped() {
 		r.watchdog = attempt.NewWatchdog(limit, func() { r.loop.End(&series.TimeoutError{Limit: limit, Where: attempt.Whereabouts()}) })
 	}
+}
+
+func (r *stream[T]) deliver(v T) {
+	r.delivering = true
+	r.out.Next(v)
+	r.delivering = false
 }
 
 // flow notes an attempt's first value.

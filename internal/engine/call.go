@@ -23,7 +23,7 @@ type call[T any] struct {
 
 func (c *call[T]) begin() {
 	c.task.solo = true
-	c.scope.launch(c.scope.Context(), &c.task, &c.ctx, c)
+	c.scope.StartIn(c.scope.Context(), &c.task, &c.ctx, c)
 	c.task.onlyWhileLive, c.task.endsWith = true, Finite
 }
 

@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/rebound-go/rebound/internal/fifo"
-	"github.com/rebound-go/rebound/internal/slab"
 )
 
 // crew is the goroutines that run a subscription's tasks. A new goroutine costs
@@ -15,18 +14,19 @@ import (
 // Running the queue for their results is the last in that line, so short tasks share one visit.
 type crew struct {
 	sub       *Subscription
-	newcomer  func()           // work, bound once
-	contexts  slab.Of[Context] // only the queue touches it
+	newcomer  func() // work, bound once
 	mu        sync.Mutex
 	unclaimed fifo.Ring[*Task]
 	hasQueue  bool // it holds the queue, and nobody has claimed the running of it
 	onItsWay  bool
 }
 
-func (c *crew) add(t *Task) {
-	if c.newcomer == nil {
-		c.sub, c.newcomer = t.scope.sub, c.work
+func (u *Subscription) giveToCrew(t *Task) {
+	if u.crew == nil {
+		u.crew = &crew{sub: u}
+		u.crew.newcomer = u.crew.work
 	}
+	c := u.crew
 	c.mu.Lock()
 	c.unclaimed.Push(t)
 	c.unlockAndCall()

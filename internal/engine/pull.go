@@ -30,14 +30,12 @@ func Pull[T any](ctx context.Context, src Source[T], yield func(T) bool) error {
 	u.jobs.Push(jobFunc(func() { wire(u, src, c.put, &c.gatherer) }))
 	u.work(consumer)
 	for !c.left {
-		for u.solo != nil {
-			t := u.solo
-			u.solo = nil
-			if t.perform() {
-				u.work(consumer)
-			}
+		v, ok := c.value, c.full
+		if ok && c.gatherer.filling.Len() == 0 {
+			c.value, c.full = *new(T), false
+		} else {
+			v, ok = c.take()
 		}
-		v, ok := c.take()
 		switch {
 		case !ok:
 			<-u.done
@@ -128,6 +126,12 @@ func (c *cursor[T]) yieldHere(v T) {
 }
 
 func (c *cursor[T]) take() (v T, ok bool) {
+	for u := c.sub; u.solo != nil; {
+		t := u.solo
+		if u.solo = nil; t.perform() {
+			u.work(consumer)
+		}
+	}
 	g := &c.gatherer
 	switch {
 	case g.values.Len() > 0:

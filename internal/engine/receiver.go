@@ -67,7 +67,7 @@ func (r *receiver[T]) wait() {
 		r.from.join(&r.place)
 	}
 	r.waiting, r.task.solo = true, true
-	r.scope.launch(context.Background(), &r.task, &r.ctx, r)
+	r.scope.StartIn(context.Background(), &r.task, &r.ctx, r)
 }
 
 // Do implements Work.

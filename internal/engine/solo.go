@@ -17,13 +17,13 @@ func (stopFunc) passive()         {}
 // assign gives a task to the crew, unless the consumer may want it at the end of this job.
 func (u *Subscription) assign(t *Task) {
 	if u.offered != nil {
-		u.crew.add(u.offered)
+		u.giveToCrew(u.offered)
 		u.offered = nil
 	}
 	if t.solo && u.role == consumer {
 		u.offered = t
 	} else {
-		u.crew.add(t)
+		u.giveToCrew(t)
 	}
 }
 
@@ -35,7 +35,7 @@ func (u *Subscription) releaseForSolo() bool {
 		u.solo = t
 		return true
 	}
-	u.crew.add(t)
+	u.giveToCrew(t)
 	return false
 }
 

@@ -20,7 +20,7 @@ type Subscription struct {
 	sched      sched.Scheduler
 	mayEnd     bool        // the context is one that can end
 	unwatch    func() bool // set while the context is watched
-	crew       crew
+	crew       *crew // made with the first task
 	offered    *Task // to the consumer, until the end of the job
 	solo       *Task // what the consumer has taken; only its goroutine touches this
 	latecomers []func(*Wave)

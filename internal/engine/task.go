@@ -36,17 +36,13 @@ func (s *Scope) Start(ctx context.Context, w Work) *Task {
 		task Task
 		ctx  Context
 	})
-	s.launch(ctx, &both.task, &both.ctx, w)
+	s.StartIn(ctx, &both.task, &both.ctx, w)
 	return &both.task
 }
 
-// StartIn is Start in a Task of the caller's, which is free again once Done is called.
-// Only the context is new each time, since user code may keep that.
-func (s *Scope) StartIn(ctx context.Context, t *Task, w Work) {
-	s.launch(ctx, t, s.sub.crew.contexts.New(), w)
-}
-
-func (s *Scope) launch(parent context.Context, t *Task, own *Context, w Work) {
+// StartIn is Start in a Task of the caller's, which is free again once Done is called. own
+// is to be the task's context, and must be new, since user code may keep that.
+func (s *Scope) StartIn(parent context.Context, t *Task, own *Context, w Work) {
 	own.Parent = parent
 	t.ctx, t.scope, t.work = own, s, w
 	t.ticket, t.endsWith, t.returned = s.sub.sched.Ticket(), Accepted, false

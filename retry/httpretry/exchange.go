@@ -46,7 +46,8 @@ func newExchange(r *route, req *http.Request) *exchange {
 type exchangeKey struct{}
 
 func (x *exchange) Value(key any) any {
-	if key == (exchangeKey{}) || key == (subject.Key{}) {
+	switch key.(type) {
+	case exchangeKey, subject.Key:
 		return x
 	}
 	return x.Context.Value(key)

@@ -69,7 +69,7 @@ func (b *batch[T, R]) start() {
 		it.series.Begin(d.ctx)
 	}
 	d.hangs.watch(leader)
-	d.work.StartIn(ctx, &b.task, b)
+	d.work.StartIn(ctx, &b.task, d.workers.contexts.New(), b)
 	b.launched = true
 	if b.interrupted {
 		b.task.Stop()

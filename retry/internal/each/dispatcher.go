@@ -9,6 +9,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 	"github.com/rebound-go/rebound/internal/fifo"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/internal/slab"
 	"github.com/rebound-go/rebound/observable"
 	"github.com/rebound-go/rebound/retry/internal/guard"
 	"github.com/rebound-go/rebound/retry/internal/monitor"
@@ -39,9 +40,10 @@ type Dispatcher[T, R any] struct {
 }
 
 type workers struct {
-	idle  int
-	tempo Tempo // of the attempts at items
-	tasks Spares[engine.Task]
+	idle     int
+	tempo    Tempo // of the attempts at items
+	tasks    Spares[engine.Task]
+	contexts slab.Of[engine.Context]
 }
 
 // stop is the graceful stop.

@@ -144,7 +144,7 @@ func (it *item[T, R]) attempt() {
 	d := it.dispatcher
 	it.start(d.workers.tasks.Take())
 	d.hangs.watch(it)
-	it.scope.StartIn(it.series.Begin(it.context()), it.task, it)
+	it.scope.StartIn(it.series.Begin(it.context()), it.task, d.workers.contexts.New(), it)
 }
 
 // Do implements engine.Work.

@@ -14,7 +14,7 @@ const errEmptyBatchError = fault.Misuse("retry: the handler returned an empty Ba
 
 // TryBatch is [Try] for the batch that it leads. inputs returns a new slice at each call.
 func TryBatch[T any](ctx context.Context, it *Item, handle func(context.Context, []T) error, inputs func() []T) error {
-	_, err := try(ctx, &it.series, func(ctx context.Context) (struct{}, error) {
+	_, err := TryHere(ctx, &it.series, func(ctx context.Context) (struct{}, error) {
 		batch := inputs()
 		return struct{}{}, trace(handle(ctx, batch), inputs, batch)
 	})

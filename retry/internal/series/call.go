@@ -6,15 +6,6 @@ import (
 	"github.com/rebound-go/rebound/internal/fault"
 )
 
-// TryHere makes an attempt on the goroutine of a call, which is no task of the engine's.
-// On the virtual clock, calls that end at one instant then go on in a fixed order.
-func TryHere[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (T, error) {
-	ticket := s.clock.Ticket()
-	value, err := try(ctx, s, task)
-	s.clock.Rejoin(ticket)
-	return value, err
-}
-
 // Advance takes the steps of a call, on the calling goroutine, up to a wait or the end.
 func Advance[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (value T, st Step) {
 	var failure error

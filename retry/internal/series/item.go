@@ -89,7 +89,7 @@ func Try[T, R any](ctx context.Context, it *Item, handle func(context.Context, T
 		value, err := handle(ctx, input)
 		return value, it.series.Unskip(err)
 	}
-	return try(ctx, &it.series, func(ctx context.Context) (R, error) { return handle(ctx, input) })
+	return TryHere(ctx, &it.series, func(ctx context.Context) (R, error) { return handle(ctx, input) })
 }
 
 // Conclude takes the attempt's outcome. quiet says that another item's report to the

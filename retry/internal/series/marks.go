@@ -38,23 +38,24 @@ type outageMark struct{ wrapped }
 
 func (*outageMark) Is(target error) bool { return target == fault.ErrOutage }
 
-// meansOutage reports whether err itself, and not what it wraps, is known to mean an outage.
-func meansOutage(err error) bool {
+// cannotConnect reports whether an error of package net or syscall is a failure to dial or resolve.
+func cannotConnect(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // The caller unwraps.
 	case *net.OpError:
 		return e.Op == "dial"
-	case *net.DNSError:
-		return true
 	case syscall.Errno:
 		return e == syscall.ECONNREFUSED
-	case interface{ Is(error) bool }:
-		return e.Is(fault.ErrOutage)
 	}
-	return false
+	return true
 }
 
 // isSkip reports whether err is ErrSkip, and is not joined with any other.
 func isSkip(err error) bool {
+	switch err.(type) { //nolint:errorlint // Most errors wrap nothing, and this is twice as fast for those.
+	case interface{ Unwrap() error }, interface{ Unwrap() []error }:
+	default:
+		return err == Public.Skip //nolint:errorlint // The same.
+	}
 	if !errors.Is(err, Public.Skip) || IsPanic(err) {
 		return false
 	}
@@ -97,9 +98,7 @@ type marks struct {
 func (m *marks) read(err error, isSpent bool) {
 	for err != nil {
 		m.open = m.open || err == Public.Reasons[guard.Open] //nolint:errorlint // This is the unwrapping.
-		retryAfter, untried := Public.RetryAfter(err)
-		m.outage, m.retryAfter, m.untried = m.outage || meansOutage(err), max(m.retryAfter, retryAfter), m.untried || untried
-		switch e := err.(type) { //nolint:errorlint // This is the unwrapping.
+		switch e := err.(type) {                             //nolint:errorlint // This is the unwrapping.
 		case *fault.PanicError:
 			m.panicked = true
 			return
@@ -113,10 +112,16 @@ func (m *marks) read(err error, isSpent bool) {
 			isSpent = true
 		case *hinted:
 			m.hint = max(m.hint, e.delay)
+		case *net.OpError, *net.DNSError, syscall.Errno:
+			m.outage = m.outage || cannotConnect(err)
 		case interface{ Unwrap() []error }:
+			retryAfter, untried := Public.RetryAfter(err)
+			m.retryAfter, m.untried = max(m.retryAfter, retryAfter), m.untried || untried
 			for _, branch := range e.Unwrap() {
 				m.read(branch, isSpent)
 			}
+		case interface{ Is(error) bool }:
+			m.outage = m.outage || e.Is(fault.ErrOutage)
 		}
 		single, ok := err.(interface{ Unwrap() error })
 		if !ok {

@@ -7,20 +7,31 @@ import (
 	"github.com/rebound-go/rebound/internal/check"
 	"github.com/rebound-go/rebound/internal/fault"
 	"github.com/rebound-go/rebound/internal/sched"
+	"github.com/rebound-go/rebound/retry/internal/guard"
 )
 
-// try makes one attempt at a task on the calling goroutine, and returns a panic as an
+// TryHere makes one attempt at a task on the calling goroutine, and returns a panic as an
 // error. Of s, it only sets skipped and reads what does not change, so the series' owner may go on.
-func try[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (value T, err error) {
-	returned := false
+//
+// A call's goroutine is no task of the engine's. It takes a ticket of its own, so that calls
+// which end at one instant of the virtual clock go on in a fixed order.
+func TryHere[T any](ctx context.Context, s *Series, task func(context.Context) (T, error)) (value T, err error) {
+	returned, ticket := false, uint64(0)
+	if s.kind == guard.Call {
+		ticket = s.clock.Ticket()
+	}
 	defer func() {
 		if !returned {
 			err = fault.Recovered(recover())
 		}
+		if ticket != 0 {
+			s.clock.Rejoin(ticket)
+		}
 	}()
 	if s.rules.callsDirectly() {
-		value, err = task(ctx)
-		err = s.Unskip(err)
+		if value, err = task(ctx); err != nil {
+			err = s.Unskip(err)
+		}
 	} else {
 		value, err = observed(ctx, s, task)
 	}

@@ -13,7 +13,10 @@ import (
 // returns, so read a response's body inside it.
 func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
 	check.NotNil("observable.FromFunc", "task", task != nil)
-	return define(func(s *engine.Scope, out engine.Sink[T]) { engine.Call(s, out, task) })
+	return define(func(s *engine.Scope, out engine.Sink[T]) {
+		c := &call[T]{scope: s, out: out, f: task}
+		engine.Open(s, out, engine.Finite, c.begin)
+	})
 }
 
 // Create runs produce on a goroutine for each subscription. The stream has the

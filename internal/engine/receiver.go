@@ -66,7 +66,7 @@ func (r *receiver[T]) wait() {
 	if r.place.Value == nil {
 		r.from.join(&r.place)
 	}
-	r.waiting, r.task.solo = true, true
+	r.waiting, r.task.Solo = true, true
 	r.scope.StartIn(context.Background(), &r.task, &r.ctx, r)
 }
 

@@ -20,7 +20,7 @@ func (u *Subscription) assign(t *Task) {
 		u.giveToCrew(u.offered)
 		u.offered = nil
 	}
-	if t.solo && u.role == consumer {
+	if t.Solo && u.role == consumer {
 		u.offered = t
 	} else {
 		u.giveToCrew(t)

@@ -20,9 +20,9 @@ type Subscription struct {
 	sched      sched.Scheduler
 	mayEnd     bool        // the context is one that can end
 	unwatch    func() bool // set while the context is watched
-	crew       *crew // made with the first task
-	offered    *Task // to the consumer, until the end of the job
-	solo       *Task // what the consumer has taken; only its goroutine touches this
+	crew       *crew       // made with the first task
+	offered    *Task       // to the consumer, until the end of the job
+	solo       *Task       // what the consumer has taken; only its goroutine touches this
 	latecomers []func(*Wave)
 	names      atomic.Pointer[names] // made with the first named stage
 	timed      bool                  // some scope's Clock has been read

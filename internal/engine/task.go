@@ -17,6 +17,10 @@ type Work interface {
 
 // Task is one run of some Work.
 type Task struct {
+	// Solo, if it is set before the start, says that the work emits nothing until it returns. An
+	// idle consumer may then do it.
+	Solo bool
+
 	ctx           *Context
 	scope         *Scope
 	work          Work
@@ -25,7 +29,6 @@ type Task struct {
 	endsWith      Kind
 	returned      bool
 	onlyWhileLive bool
-	solo          bool // it emits nothing before it returns, so its consumer may do it
 	tie           Tie
 }
 

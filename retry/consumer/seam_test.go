@@ -344,9 +344,11 @@ func TestAckThatKeepsFailingHoldsUpNoOther(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		q := newScriptedQueue(h)
 		q.AckBatch = q.noting("ack", time.Millisecond, answering("a", errService))
-		_, results := q.consume(hourly, options{}, succeed)
+		sub, results := q.consume(hourly, options{}, succeed)
 		q.send("a", "b")
 		h.Advance(10 * time.Millisecond)
 		assert.Len(t, results.all(), 1)
+		sub.Cancel()
+		<-sub.Done()
 	})
 }

@@ -18,9 +18,11 @@ var errResent = errors.New("the base transport sent the request again")
 
 // launch makes the call c, where the other copies can see it.
 func (x *exchange) launch(attempt context.Context, c *call, body io.ReadCloser) error {
-	x.mu.Lock()
-	x.inFlight++
-	x.mu.Unlock()
+	if x.effect != read {
+		x.mu.Lock()
+		x.inFlight++
+		x.mu.Unlock()
+	}
 	var doubt error
 	defer func() { x.land(c, doubt) }() // after a panic too
 	err := c.send(attempt, x, body)
@@ -37,8 +39,10 @@ func (x *exchange) land(c *call, doubt error) {
 	if doubt != nil {
 		x.doubt = doubt
 	}
-	x.inFlight--
-	x.landed.Broadcast()
+	if x.effect != read {
+		x.inFlight--
+		x.landed.Broadcast()
+	}
 }
 
 // doubtLeftBy returns c's failure, if the server may have acted on c all the same.

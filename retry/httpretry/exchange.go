@@ -27,7 +27,7 @@ type exchange struct {
 
 	mu       sync.Mutex
 	replies  []*call   // those whose replies are open, in the order of their arrival
-	inFlight int       // the calls that are inside the base transport
+	inFlight int       // the writes that are inside the base transport
 	landed   sync.Cond // one of them has come back
 	doubt    error     // the latest failure of a call on which the server may have acted
 

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/rebound-go/rebound v0.0.0-20270101082529-245c5aa94f77
+	github.com/rebound-go/rebound v0.0.0-20270101103802-3e185a2fad0c
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -79,8 +79,12 @@ func (s *source[T, R]) accept(v T) {
 	}
 	s.pending++
 	s.bytes += terms.Size
-	s.probing = false
-	s.regulate()
+	if s.probing || s.full() {
+		s.probing = false
+		s.regulate()
+	} else {
+		s.dispatcher.PollStop()
+	}
 	s.dispatcher.Accept(v, &terms)
 }
 
@@ -141,7 +145,9 @@ func (s *source[T, R]) Left(_ T, size int) { s.retire(size) }
 func (s *source[T, R]) retire(size int) {
 	s.pending--
 	s.bytes -= size
-	s.regulate()
+	if !s.consumer.Visiting() {
+		s.regulate()
+	}
 }
 
 func (s *source[T, R]) Probe() {

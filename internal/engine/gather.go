@@ -58,6 +58,9 @@ func (g *Gatherer[T]) Held() int {
 	return int(g.waiting.Load())
 }
 
+// Visiting reports whether the consumer is taking values now, so that regulate is about to be called.
+func (g *Gatherer[T]) Visiting() bool { return g != nil && g.active }
+
 // publish ends a visit to the queue, and reports whether it brought any values.
 func (g *Gatherer[T]) publish() bool {
 	g.active = false

@@ -27,7 +27,7 @@ func TestPublishRewritesOnlyTheFigures(t *testing.T) {
 	require.NoError(t, publish(dir, []result{r}, 5))
 
 	page := string(must(os.ReadFile(path)))
-	assert.Regexp(t, `(?s)^before\n.*\| peer \| 1,234 ns \| 123× \| 2.0 allocations \|.*after$`, page)
+	assert.Regexp(t, `(?s)^before\n.*\| peer \| 1,234 ns \| 123× \| 2.0 \|.*after$`, page)
 	assert.NotContains(t, page, "stale")
 	var svg struct {
 		Text []string `xml:"text"`

@@ -24,7 +24,7 @@ func (r result) count(i int) string {
 	if r.held {
 		return figure(r.medians[i].count) + " goroutines"
 	}
-	return figure(r.medians[i].count) + " allocations"
+	return figure(r.medians[i].count)
 }
 
 // ratio is a contender's cost over that of the first.
@@ -53,7 +53,7 @@ func (r result) text() string {
 	for i, c := range r.contenders {
 		fmt.Fprintf(&b, "  %-28s %10s %8s   %s", c.name, r.cost(i), r.ratio(i), r.count(i))
 		if !r.held {
-			fmt.Fprintf(&b, ", %s million a second", figure(1000/r.medians[i].cost))
+			fmt.Fprintf(&b, " allocations, %s million a second", figure(1000/r.medians[i].cost))
 		}
 		b.WriteString("\n")
 	}
@@ -63,7 +63,7 @@ func (r result) text() string {
 func table(results []result, rounds int) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Medians of %d runs, with %s on %s/%s and %d CPUs.\n\n", rounds, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	b.WriteString("| work | contender | cost | ratio | besides |\n| --- | --- | --: | --: | --: |\n")
+	b.WriteString("| work | contender | cost | ratio | allocations |\n| --- | --- | --: | --: | --: |\n")
 	for _, r := range results {
 		title := r.title
 		for i, c := range r.contenders {

@@ -24,7 +24,7 @@ var (
 )
 
 var waitWorkloads = []workload{
-	{id: "waits", title: "1,000,000 calls in their wait, each", held: true, want: identity, contenders: []contender{
+	{id: "waits", title: "1,000,000 calls of Async in their wait, each", held: true, want: identity, contenders: []contender{
 		{"Rebound", waiting(func(fail func() (int, error)) {
 			retry.Async(lifetime, hourly, func(context.Context) (int, error) { return fail() })
 		})},

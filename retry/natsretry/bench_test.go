@@ -18,7 +18,7 @@ import (
 
 const benchMessages = 100_000
 
-// BenchmarkBesideABareLoop has Consume and a loop that fetches and confirms its
+// BenchmarkBesideABareLoop has Consume, with the README's options, and a loop that fetches and confirms its
 // acks take turns at one stream, each with a new consumer, and reports the medians.
 func BenchmarkBesideABareLoop(b *testing.B) {
 	r := newRig(b, jetstream.ConsumerConfig{})
@@ -34,10 +34,10 @@ func BenchmarkBesideABareLoop(b *testing.B) {
 	for b.Loop() {
 		bare = append(bare, rate(func(c jetstream.Consumer) { bareLoop(b, c) }))
 		ours = append(ours, rate(func(c jetstream.Consumer) {
-			results := natsretry.Consume(c, retry.MaxRetries(3), options{}, func(context.Context, jetstream.Msg) (int, error) { return 0, nil })
-			sub := operators.Take(results, benchMessages).Subscribe(b.Context(), func(result) {})
-			<-sub.Done()
-			require.NoError(b, sub.Err())
+			policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: func(context.Context) error { return nil }}))
+			opts := options{Workers: 8, DeadLetter: natsretry.DeadLetterTo(r.js, "dead"), Monitor: new(retry.Monitor)}
+			results := natsretry.Consume(c, policy, opts, func(context.Context, jetstream.Msg) (int, error) { return 0, nil })
+			require.NoError(b, operators.Take(results, benchMessages).ForEach(b.Context(), func(r result) error { return r.Err }))
 		}))
 	}
 	brokertest.ReportRatio(b, ours, bare)

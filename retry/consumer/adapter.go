@@ -149,6 +149,11 @@ var ErrDeliveries = errors.New("the message is running out of deliveries, and ma
 // of a group, and remembers a position in each. Position and Run are required.
 // Only Run and Close may block.
 //
+// Run is the poll loop. For a new partition it calls [Member.Assign], and [Partition.Resume]
+// with the last commit. After a fetch it calls [Partition.Add], and then [Member.AwaitRoom].
+// To give a partition up it calls [Member.Revoke], and then commits it. If the broker has
+// removed unread messages, it calls [ReportLoss].
+//
 // The other functions are given messages as they first came, never one that a
 // handler has changed.
 type Log[M any] struct {

@@ -7,7 +7,11 @@
 // [Consume] and [ConsumeBatch] do the rest: they keep to the limits, retry, drain,
 // park, and decide what may be acknowledged.
 //
-// [DeadLetter] and [Parked] are the headers with which an adapter stores a message.
+// To store dead letters, an adapter adds the headers of [NewDeadLetter] to a copy of the
+// message, and reads them with [ReadDeadLetter]. To park, it implements [retry.Parking] with
+// [Parked] and [ReadParked], and sets Queue.ReceiveParked or Log.Due. A queue may park a
+// message under the same ID, if an acknowledgement acts only on its own delivery.
+//
 // Package consumertest has a broker for testing handlers, and a suite for testing
 // adapters. docs/brokers.md has the promise, and a whole adapter.
 package consumer

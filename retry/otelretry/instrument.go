@@ -29,7 +29,25 @@ var (
 // set, as "payments" is and a tenant's ID is not. Any number of policies may share one.
 //
 // The attempt runs under its span, so the spans of the task or of an HTTP request nest
-// there. A hedge's copies share their attempt's span, and a batch is one attempt.
+// there. A hedge's copies share their attempt's span, and a batch is one attempt. A stream's
+// span lasts as long as that attempt's subscription. A span has the attributes rebound.name,
+// rebound.outcome, error.type and rebound.attempt, where 100 stands for any later attempt
+// too. Its status has a failure's text, cut to 1,024 bytes. When the policy gives up, it adds
+// the event rebound.give_up to the caller's span, which is all that a trace shows of a call
+// that an open breaker refused. An error with a method ErrorType() string names its own
+// error.type.
+//
+// The metric rebound.wait.duration leaves out waits for a limiter, a budget or a breaker.
+// In rebound.outcomes:
+//
+//   - The outcome permanent stands for a Permanent error, one that If rejects, and a request
+//     that is not safe to repeat.
+//   - A batch is one success if all its items succeed. Otherwise only the items that give up
+//     are counted.
+//   - Work that is cancelled before it has failed has no outcome. Nor has an item that is
+//     cancelled in Each or a consumer.
+//   - A stream that is stopped early, as by Take, has succeeded if it gave a value.
+//   - To the HTTP transport, a status that is not retried, such as 404, is a success.
 func Instrument(p retry.Policy, name string, opts ...Option) retry.Policy {
 	must(name != "", "Instrument", "name is empty")
 	c := newConfig(opts)

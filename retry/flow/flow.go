@@ -17,8 +17,8 @@ import (
 // Options configures a flow's messages. Its fields are as in [retry.EachOptions], unless
 // their comments say otherwise.
 type Options[M any] struct {
-	// Key orders the messages. By default it is a message's own on a log, where those without
-	// one have no order, and there is none on a queue. Values inherit it. Each stage takes one
+	// Key orders the messages. By default it is a message's own, if the adapter gives one, and
+	// those without one have no order. Values inherit it. Each stage takes one
 	// key's values in order, one at a time.
 	Key func(M) string
 	// DeadLetter stores a message, once and as it first came, when any value that was made from

@@ -56,7 +56,9 @@ func recommended(f itemHandler) []contender {
 
 // fiveMicroseconds computes for that long.
 func fiveMicroseconds(ctx context.Context, v int) (int, error) {
-	for start := time.Now(); time.Since(start) < 5*time.Microsecond; {
+	start := time.Now()
+	for spent := time.Duration(0); spent < 5*time.Microsecond; {
+		spent = time.Since(start)
 	}
 	return handle(ctx, v)
 }

@@ -40,17 +40,7 @@ func (p *permit) ask(r guard.Request) (a guard.Admission) {
 	b := p.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if r.Follows != guard.NoFailure && p.history.phase == untried {
-		b.evidence.recall(&p.history, b.stopwatch.read(r.Since), b.stopwatch.read(sched.Now()))
-		p.checksAtFailure(b.checks.begun)
-	}
-	if p.history.phase > unproven && p.attempt.generation != b.circuit.generation {
-		p.history.phase = failing // The service has been down since.
-	}
-	if probes := p.probes(); p.attempt.use == probe && probes.chosen != nil {
-		probes.chosen = p // It has waited for a limiter, and the one that took its place has not begun either.
-	}
-	p.attempt.use, p.attempt.generation = ordinary, b.circuit.generation
+	p.catchUp(r)
 	switch {
 	case b.circuit.isOpen() && p.work.Kind == guard.Call:
 		a = p.askAsCaller(b.now(p.work.Clock))
@@ -75,6 +65,22 @@ func (p *permit) ask(r guard.Request) (a guard.Admission) {
 		b.waiters.remove(p)
 	}
 	return a
+}
+
+// catchUp takes in what has happened since the work last asked.
+func (p *permit) catchUp(r guard.Request) {
+	b := p.breaker
+	if r.Follows != guard.NoFailure && p.history.phase == untried {
+		b.evidence.recall(&p.history, b.stopwatch.read(r.Since), b.stopwatch.read(sched.Now()))
+		p.checksAtFailure(b.checks.begun)
+	}
+	if p.history.phase > unproven && p.attempt.generation != b.circuit.generation {
+		p.history.phase = failing // The service has been down since.
+	}
+	if probes := p.probes(); p.attempt.use == probe && probes.chosen != nil {
+		probes.chosen = p // It has waited for a limiter, and the one that took its place has not begun either.
+	}
+	p.attempt.use, p.attempt.generation = ordinary, b.circuit.generation
 }
 
 func (p *permit) askAsCaller(now time.Duration) guard.Admission {

@@ -38,15 +38,19 @@ type outageMark struct{ wrapped }
 
 func (*outageMark) Is(target error) bool { return target == fault.ErrOutage }
 
-// cannotConnect reports whether an error of package net or syscall is a failure to dial or resolve.
-func cannotConnect(err error) bool {
+// meansOutage reports whether err itself, and not what it wraps, is known to mean an outage.
+func meansOutage(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // The caller unwraps.
 	case *net.OpError:
 		return e.Op == "dial"
+	case *net.DNSError:
+		return true
 	case syscall.Errno:
 		return e == syscall.ECONNREFUSED
+	case interface{ Is(error) bool }:
+		return e.Is(fault.ErrOutage)
 	}
-	return true
+	return false
 }
 
 // isSkip reports whether err is ErrSkip, and is not joined with any other.
@@ -112,16 +116,14 @@ func (m *marks) read(err error, isSpent bool) {
 			isSpent = true
 		case *hinted:
 			m.hint = max(m.hint, e.delay)
-		case *net.OpError, *net.DNSError, syscall.Errno:
-			m.outage = m.outage || cannotConnect(err)
 		case interface{ Unwrap() []error }:
 			retryAfter, untried := Public.RetryAfter(err)
 			m.retryAfter, m.untried = max(m.retryAfter, retryAfter), m.untried || untried
 			for _, branch := range e.Unwrap() {
 				m.read(branch, isSpent)
 			}
-		case interface{ Is(error) bool }:
-			m.outage = m.outage || e.Is(fault.ErrOutage)
+		case *net.OpError, *net.DNSError, syscall.Errno, interface{ Is(error) bool }:
+			m.outage = m.outage || meansOutage(err)
 		}
 		single, ok := err.(interface{ Unwrap() error })
 		if !ok {

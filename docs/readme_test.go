@@ -1,96 +1,83 @@
+//go:build go1.27
+
 package docs_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/rebound-go/rebound"
 	"github.com/rebound-go/rebound/backoff"
 	"github.com/rebound-go/rebound/observable"
-	"github.com/rebound-go/rebound/operators"
 	"github.com/rebound-go/rebound/retry"
-	"github.com/rebound-go/rebound/retry/consumer"
 	"github.com/rebound-go/rebound/retry/consumer/consumertest"
+	"github.com/rebound-go/rebound/retry/flow"
 	"github.com/rebound-go/rebound/testutil"
 )
 
-// reconnecting retries a feed on I/O errors, after 1, 2 and 4 seconds.
-// A minute without an error starts the count again.
-func reconnecting(feed observable.Observable[string]) observable.Observable[string] {
+// prices reconnects to a feed after 1, 2 and 4 seconds, and parses its lines.
+func prices(feed observable.Observable[string]) rebound.Stream[int] {
 	policy := retry.MaxRetries(3).
-		If(func(err error) bool { return errors.Is(err, io.ErrUnexpectedEOF) }).
 		WithBackoff(backoff.Exponential(time.Second, time.Minute)).
-		WithResetAfter(time.Minute)
-	return retry.Stream(feed, policy)
+		WithResetAfter(time.Minute) // a healthy minute starts the count again
+	return rebound.From(feed).
+		Retry(policy).
+		TryMap(strconv.Atoi).
+		Filter(func(price int) bool { return price > 0 })
 }
 
-func TestReconnecting(t *testing.T) {
-	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		feed := testutil.Cold(h, testutil.Next(0, "a"), testutil.Error[string](0, io.ErrUnexpectedEOF))
-
-		values, err := reconnecting(feed.Observable()).ToSlice(h.Context())
-
-		assert.Equal(t, []string{"a", "a", "a", "a"}, values)
-		assert.ErrorIs(t, err, retry.ErrExhausted)
-		assert.Equal(t, 7*time.Second, h.Elapsed()) // virtual seconds
+func TestPrices(t *testing.T) {
+	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
+		feed := testutil.Marbles(h, "705#").Observable()
+		testutil.Record(h, prices(feed).Observable()).Expect("7-5 1s 7-5 2s 7-5 4s 7-5#")
 	})
 }
 
-func TestReconnectingOutlivesManyDrops(t *testing.T) {
+func TestPricesOutliveManyDrops(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
-		feed := testutil.Cold(h, testutil.Next(0, "a"), testutil.Error[string](time.Hour, io.ErrUnexpectedEOF))
+		feed := testutil.Cold(h, testutil.Next(0, "7"), testutil.Error[string](time.Hour, io.ErrUnexpectedEOF))
 
-		values, err := operators.Take(reconnecting(feed.Observable()), 50).ToSlice(h.Context())
+		values, err := prices(feed.Observable()).Take(50).ToSlice(h.Context())
 
 		assert.NoError(t, err)
 		assert.Len(t, values, 50)
 	})
 }
 
-func Example() {
-	ctx := context.Background()
-	fetchPrice := func(ctx context.Context) (int, error) {
-		if retry.AttemptFrom(ctx).Number == 1 {
-			return 0, io.ErrUnexpectedEOF
-		}
-		return 42, nil
-	}
-
-	price, err := retry.Do(ctx, retry.MaxRetries(3), fetchPrice)
-
-	fmt.Println(price, err)
-	// Output: 42 <nil>
-}
-
-func TestConsumerRidesOutAnOutage(t *testing.T) {
+func TestFlowRidesOutAnOutage(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		type Message = consumertest.Message[int]
 		ctx, broker, shutdown := h.Context(), consumertest.NewQueue[int](consumertest.QueueOptions{}), make(chan struct{})
-		for amount := range 100 {
-			broker.Publish("", amount)
+		for id := range 100 {
+			broker.Publish("", id)
 		}
-		ping := downUntil(h, 5*time.Minute)
-		charge := func(ctx context.Context, m Message) (int, error) {
-			if m.Value == 13 {
-				return 0, errUnavailable
+		ping := func(context.Context) error {
+			if h.Elapsed() < 5*time.Minute {
+				return io.ErrUnexpectedEOF
 			}
-			return m.Value, ping(ctx)
+			return nil
 		}
-		report := func(retry.Result[Message, int]) error { return nil }
+		decode := func(m Message) (Order, error) { return Order{ID: strconv.Itoa(m.Value)}, nil }
+		charge := func(ctx context.Context, o Order) (Order, error) {
+			if o.ID == "13" {
+				return o, io.ErrUnexpectedEOF
+			}
+			return o, ping(ctx)
+		}
 		time.AfterFunc(time.Hour, func() { close(shutdown) })
 
-		policy := retry.MaxRetries(2).WithBreaker(retry.NewBreaker(retry.BreakerOptions{Check: ping}))
-		results := consumer.Consume(broker.Source(), policy, retry.EachOptions[Message]{
-			Workers:    8,
-			DeadLetter: broker.DeadLetter,
-			Stop:       shutdown, // close it to stop without losing anything
-		}, charge)
-		err := results.ForEach(ctx, report)
+		breaker := retry.NewBreaker(retry.BreakerOptions{Check: ping})
+		policy := retry.MaxRetries(2).WithBreaker(breaker)
+		opts := flow.Options[Message]{DeadLetter: broker.DeadLetter, Stop: shutdown}
+		err := flow.From(broker.Source(), opts).
+			TryMap(decode).
+			Each(policy, flow.Stage[Order]{Workers: 8}, charge).
+			Run(ctx)
 
 		assert.NoError(t, err)
 		assert.Empty(t, broker.Unfinished())

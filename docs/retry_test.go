@@ -22,6 +22,21 @@ import (
 
 type Order struct{ ID, Customer string }
 
+func Example() {
+	ctx := context.Background()
+	fetchPrice := func(ctx context.Context) (int, error) {
+		if retry.AttemptFrom(ctx).Number == 1 {
+			return 0, io.ErrUnexpectedEOF
+		}
+		return 42, nil
+	}
+
+	price, err := retry.Do(ctx, retry.MaxRetries(3), fetchPrice)
+
+	fmt.Println(price, err)
+	// Output: 42 <nil>
+}
+
 func TestPolicyAndEach(t *testing.T) {
 	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
 		var logged strings.Builder

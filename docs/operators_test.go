@@ -109,9 +109,14 @@ func lengths[T any](src observable.Observable[[]T]) ints {
 	return operators.Map(src, func(values []T) int { return len(values) })
 }
 
+func TestSessionsKeepTheContract(t *testing.T) {
+	testutil.CheckOperator(t, func(src observable.Observable[int]) observable.Observable[int] {
+		return operators.Flatten(sessions(src, 100*time.Millisecond))
+	})
+}
+
 func TestSessions(t *testing.T) {
 	testutil.CheckOperator(t, func(src ints) ints { return lengths(sessions(src, 1500*milli)) })
-	testutil.CheckOperator(t, func(src ints) ints { return operators.Flatten(sessions(src, 100*milli)) })
 	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
 		testutil.Record(h, lengths(sessions(testutil.Marbles(h, "ab-c-----de#").Observable(), 3*milli))).Expect("------3----(2#)")
 	})

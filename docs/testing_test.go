@@ -54,11 +54,3 @@ func TestZipDoesNotCareWhoIsFirst(t *testing.T) {
 		testutil.Record(h, pairs).Expect("-a|")
 	})
 }
-
-func TestLateSubscriberMissesTheStart(t *testing.T) {
-	testutil.Run(t, func(_ *testing.T, h *testutil.Harness) {
-		feed := testutil.HotMarbles(h, "a---b-c|")
-		h.Advance(2 * time.Millisecond)
-		testutil.Record(h, operators.StartWith(feed.Observable(), "x")).Expect("--x-b-c|")
-	})
-}

@@ -18,6 +18,8 @@ type BudgetOptions struct {
 // Budget keeps an outage from multiplying the load on a service: a retry costs
 // one token, and first attempts and time earn them. Share one among all the
 // policies that call the service. It is safe for concurrent use.
+//
+// A retry that never starts gives its token back.
 type Budget struct {
 	inside *limit.Budget
 }

@@ -5,6 +5,61 @@
 // Lines that were read and not delivered go to standard output, so that they can
 // be fed in again. With no arguments, it shows itself on a flaky endpoint of its
 // own. The pipeline is in relay.go.
+//
+// # Retries
+//
+// The relay retries network errors, an attempt that takes 10 s, and the statuses that
+// httpretry.Check does, such as 429 and 503. Any other status that is not 2xx is a
+// rejection, a redirect too. Retries draw on a budget of 500 tokens, which earns 0.2 for
+// each line and 100 a second.
+//
+// A line's Idempotency-Key stays the same across its retries, and differs between lines and
+// between runs. A 409 to a retry is retried too, since the earlier try may still be under
+// way. An HTTP/2 connection that is silent for 15 s, and answers no ping, is replaced. The
+// URL is never printed, because it may hold a secret.
+//
+// # When the endpoint is down
+//
+// The breaker has no health check, since all that the relay may do with its URL is to post
+// a line. Once 10 lines in a row have failed, the others wait. With the default -patience,
+// the relay tries one of them after 1 s, and then at gaps that double up to 5 s. When one
+// gets through, the others follow, a few at first.
+//
+// A line gives up only if it still fails after another line has got through, or after many
+// have if it gets a 429, a 503 or no connection. Otherwise the failing lines give up when
+// every line has been tried, and -patience has passed since the last line's first try. So a
+// long input waits a long time for a dead endpoint, unless it is interrupted.
+//
+// When no line has finished for 2 s, the relay says what it is waiting for. It repeats that
+// every 10 s, unless it is only waiting for input.
+//
+// # Input
+//
+//   - Reading pauses while 1,024 lines or 64 MiB are pending. An open breaker may read up to
+//     twice as far, to find a line that has not been tried.
+//   - A BOM, CRLF, blank lines and a missing last newline change nothing.
+//   - A value that is spread over several lines counts as one line. It is sent whole, or
+//     written out whole.
+//   - A line that is not JSON, or not UTF-8, is not sent. If it leaves a bracket open, the
+//     following lines that could belong to it are not sent either.
+//   - UTF-16 with a BOM is converted to UTF-8. A broken character becomes U+FFFD, so a
+//     converted line that holds U+FFFD is written out and not sent.
+//   - A line over 16 MiB or a read error stops the reading. The lines before it are finished.
+//
+// # Lines that are not delivered
+//
+//   - SIGINT, SIGTERM, SIGHUP and SIGQUIT end the relay at once, and it says after which
+//     line reading stopped. A line that was cut off in flight may have arrived too. Further
+//     signals do not interrupt the writing.
+//   - If reading stops in the middle of a line, the start of that line comes last, with no
+//     newline. The output followed by the unread input is then all that is left to deliver.
+//   - If a write to standard output fails, the relay ends. It writes the lines to standard
+//     error and to a file named relay-*.jsonl in the temporary directory. A standard error
+//     that is closed does not stop it.
+//   - A standard output that is closed from the start, as by >&-, discards the lines: Go
+//     opens the null device in its place.
+//   - On systems other than Linux, a read that is blocked cannot be interrupted. It gets a
+//     quarter of a second more, and what it takes between then and the exit is lost.
 package main
 
 import (

@@ -25,6 +25,10 @@ var ErrReused error = fault.Misuse("rxbridge: the factory returned the same RxGo
 // From makes a typed stream of the RxGo chain that build returns. It takes a
 // factory, which it calls for each subscription, because most RxGo observables
 // can be observed only once: a second time, they look complete or they panic.
+// A chain with Create, Start, Merge, Concat, Amb, CombineLatest, Thrown, Timer, StartWith
+// or Retry gives a closed channel. One with FlatMap, Debounce, BufferWithTime,
+// WindowWithTime or Count panics, and kills the process. Only Defer, Just and Range, and
+// Map, Filter, Take or Scan over them, give a fresh run.
 //
 // The first error item ends the stream, and so does an item that is not a T.
 //

@@ -18,9 +18,18 @@ import (
 // retried only when the server cannot have acted on it. A malformed request, a refused
 // certificate and refused credentials never are. [WithCheck] changes which replies are retried.
 //
+// A file is sent again from where it began, and is closed at the end. A body that
+// "Expect: 100-continue" kept unread can be sent again too. A server cannot have acted if no
+// connection was made, or if it sent HTTP/2's GOAWAY or REFUSED_STREAM. Under TLS 1.3, a
+// refused client certificate often shows only as a reset connection, which is retried.
+//
+// Retry-After may be seconds, with or without a fraction, or a date, which is measured from
+// the reply's own Date.
+//
 // A write can be refused because of its own copy. So a 4xx to a hedged write waits for the
-// other copies, and loses to a success. After a copy that got no reply or a 5xx, a 409 is
-// retried if the request has a key, and a 412 becomes an error if it has none.
+// other copies, and loses to a success; a 409 also loses to any other refusal. After a copy
+// that got no reply or a 5xx, a 409 is retried if the request has a key, and a 412 becomes an
+// error if it has none.
 //
 // When p gives up after a reply, the caller gets that reply, body and all. If the context
 // has ended, or the last attempt got no reply, the caller gets an error. A reply that is
@@ -32,7 +41,11 @@ import (
 // repeated. A request is hedged only if it is safe to repeat, has no trailer, and has no
 // body or a GetBody.
 //
-// The attempt timeout ends with the reply's headers. What happens while the
+// base gets a copy of the request, whose context has the attempt's values. So it can call
+// [retry.AttemptFrom], and its spans nest under one that [retry.Policy.OnAttempt] started.
+//
+// The attempt timeout's error matches [context.DeadlineExceeded] on HTTP/1 and HTTP/2 alike.
+// That timeout ends with the reply's headers. What happens while the
 // caller reads the body is not retried; for that, read it inside [retry.Do].
 func NewTransport(base http.RoundTripper, p retry.Policy, opts ...Option) http.RoundTripper {
 	if base == nil {

@@ -438,6 +438,9 @@ func (w *world) mayBuryHealthy(o *order) bool {
 
 func (w *world) audit() {
 	now := w.monitor.Snapshot()
+	if errors.Is(now.SourceErr, errLettersDown) {
+		now.SourceErr = nil // It has ended a member, and no other has started since.
+	}
 	assert.Equal(w.t, retry.Snapshot{Succeeded: now.Succeeded, GaveUp: now.GaveUp, Retries: now.Retries, Parked: now.Parked}, now, "the gauges")
 	if w.chain != nil {
 		w.auditFlow()

@@ -62,6 +62,11 @@ func (m *member) poll(ctx context.Context) {
 	for ctx.Err() == nil {
 		fetches := m.client.PollFetches(ctx)
 		m.fetchSize.adjust()
+		fetches.EachError(func(topic string, number int32, err error) { // The records of the same poll are from after it.
+			if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+				m.rewind(ctx, partitionID{topic, number}, loss)
+			}
+		})
 		for _, fetch := range fetches {
 			for _, topic := range fetch.Topics {
 				for _, p := range topic.Partitions {
@@ -105,9 +110,7 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 
 // judge acts on what a poll says of a partition, or with no topic, of the group.
 func (m *member) judge(ctx context.Context, id partitionID, err error) {
-	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
-		reportTruncation(ctx, id, loss.ConsumedTo, loss.ResetTo)
-		m.rewind(id, consumer.Position{Offset: loss.ResetTo, Epoch: loss.ResetToEpoch})
+	if _, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		return
 	}
 	missing := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
@@ -129,7 +132,9 @@ func (m *member) judge(ctx context.Context, id partitionID, err error) {
 
 func (m *member) joining() string { return "in group " + m.group }
 
-func (m *member) rewind(id partitionID, to consumer.Position) {
+func (m *member) rewind(ctx context.Context, id partitionID, loss *kgo.ErrDataLoss) {
+	reportTruncation(ctx, id, loss.ConsumedTo, loss.ResetTo)
+	to := consumer.Position{Offset: loss.ResetTo, Epoch: loss.ResetToEpoch}
 	for _, a := range m.owned(id.asSet()) {
 		a.unread.set(to.Offset)
 		if a.expect(noTopicID, to) {

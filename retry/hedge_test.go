@@ -223,3 +223,16 @@ func TestHedgingCutsTheTail(t *testing.T) {
 		assert.Less(r, int(made.Load()), calls*110/100)
 	})
 }
+
+func TestRefusedCopyDoesNotHideAFailure(t *testing.T) {
+	testutil.Run(t, func(t *testing.T, h *testutil.Harness) {
+		inner := retry.Policy{}.WithLimiter(retry.NewLimiter(retry.LimiterOptions{PerSecond: 0.1, MaxWait: s}))
+		ctx, cancel := context.WithTimeout(h.Context(), time.Hour)
+		defer cancel()
+		results, err := retry.Each(observable.Just(0), retry.MaxRetries(0).WithHedge(s, 1), options{}, func(ctx context.Context, _ int) (int, error) {
+			return retry.Do(ctx, inner, after(2*s, fail(errFlaky)))
+		}).ToSlice(ctx)
+		require.NoError(t, err)
+		assert.ErrorIs(t, results[0].Err, errFlaky)
+	})
+}

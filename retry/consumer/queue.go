@@ -244,7 +244,11 @@ func (q *queue[M]) take() *delivery[M] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.awoken = false
-	if q.backlog.Len() == 0 || q.voidIsNew || q.cancelling > 0 || q.inStage >= q.s.limits.MaxPending && !q.probing || !q.letIn() {
+	if q.backlog.Len() == 0 || q.voidIsNew || q.cancelling > 0 {
+		return nil
+	}
+	// One that is unfit needs only its dead letter, and may have no delivery left to wait for room.
+	if q.inStage >= q.s.limits.MaxPending && !q.probing && q.backlog.Front().unfit == nil || !q.letIn() {
 		return nil
 	}
 	q.inStage++

@@ -48,6 +48,7 @@ type hedge[T any] struct {
 	value         T
 	err           error
 	panicked      bool
+	refused       bool
 	hint          time.Duration // err's. The service has asked for a rest, so no more copies start.
 }
 
@@ -103,8 +104,8 @@ func (h *hedge[T]) finish(value T, f Failure, echo bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.decided || !h.panicked && (f.Err == nil && h.err != nil || f.panicked) {
-		if f.Final || h.err == nil || !echo && f.Hint >= h.hint {
-			h.value, h.err, h.hint, h.panicked = value, f.Err, f.Hint, f.panicked
+		if f.Final || h.err == nil || !echo && h.isOutweighedBy(&f) {
+			h.value, h.err, h.hint, h.panicked, h.refused = value, f.Err, f.Hint, f.panicked, f.Refused
 		}
 		h.decided = f.Final
 	}
@@ -116,4 +117,13 @@ func (h *hedge[T]) finish(value T, f Failure, echo bool) {
 	if h.running == 0 {
 		close(h.idle)
 	}
+}
+
+// isOutweighedBy reports whether f is to be the attempt's failure. A guard's refusal uses no retry,
+// so it must not hide a call that has really failed.
+func (h *hedge[T]) isOutweighedBy(f *Failure) bool {
+	if f.Refused != h.refused {
+		return h.refused
+	}
+	return f.Hint >= h.hint
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/rebound-go/rebound/internal/engine"
 )
 
-// FromFunc runs task on a goroutine for each subscription, and emits its result
+// FromFunc runs task once for each subscription, and emits its result
 // or fails with its error. The task's context is good only until the task
 // returns, so read a response's body inside it.
 func FromFunc[T any](task func(context.Context) (T, error)) Observable[T] {
@@ -65,7 +65,8 @@ func FromSeq2[T any](seq iter.Seq2[T, error]) Observable[T] {
 // and a nil channel never emits.
 //
 // A value that it received just as its subscription ended goes to the next
-// subscriber of the same Observable. So call FromChan once, outside a retry.
+// subscriber of the same Observable. So call FromChan once, outside a retry. A
+// cancellation can still discard a value that has gone on to a later stage.
 func FromChan[T any](ch <-chan T) Observable[T] {
 	if ch == nil {
 		return Never[T]()

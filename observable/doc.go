@@ -24,7 +24,7 @@
 //     queue, one at a time: it needs no lock against the others, should be quick,
 //     and must never wait for its own subscription. Subscribe, retry.Async and
 //     Cancel run no user code on the caller's goroutine. ForEach, All, ToSlice and
-//     First may run the stages and the iterator on it.
+//     First may run the stages, the iterator and the task of [FromFunc] on it.
 //
 //  4. Bounded. A slow consumer pauses its source, and no queue grows without a
 //     limit. A paused source's end waits behind its values. operators.Timeout,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,7 +36,9 @@ func TestIdleConsumerDoesTheOnlyTaskItself(t *testing.T) {
 
 func TestConsumerStaysFreeIfAnythingElseCanBringAValue(t *testing.T) {
 	for name, other := range map[string]func(*testutil.Harness) observable.Observable[bool]{
-		"a timer": func(*testutil.Harness) observable.Observable[bool] { return operators.Delay(observable.Just(false), time.Second) },
+		"a timer": func(*testutil.Harness) observable.Observable[bool] {
+			return operators.Delay(observable.Just(false), time.Second)
+		},
 		"a task": func(*testutil.Harness) observable.Observable[bool] {
 			return observable.FromFunc(func(context.Context) (bool, error) { time.Sleep(time.Second); return false, nil })
 		},
@@ -57,5 +60,37 @@ func TestConsumerStaysFreeIfAnythingElseCanBringAValue(t *testing.T) {
 			require.NoError(t, operators.Merge(other(h), inForEach).ForEach(h.Context(), func(bool) error { times = append(times, h.Elapsed()); return nil }))
 			assert.Equal(t, []time.Duration{time.Second, time.Minute}, times, name)
 		})
+	}
+}
+
+// lateContext is cancelled once it has been asked so many times, as one may be at any moment.
+type lateContext struct {
+	context.Context
+	cancel func()
+	looks  atomic.Int32
+}
+
+func (c *lateContext) Err() error {
+	if c.looks.Add(-1) == 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestCancelledLoopOverAChannelLosesNoValue(t *testing.T) {
+	for looks := range int32(20) {
+		ch := make(chan int, 50)
+		for v := range cap(ch) {
+			ch <- v
+		}
+		close(ch)
+		src, seen := observable.FromChan(ch), 0
+		count := func(int) error { seen++; return nil }
+		ctx := new(lateContext)
+		ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+		ctx.looks.Store(looks + 1)
+		require.ErrorIs(t, src.ForEach(ctx, count), context.Canceled)
+		require.NoError(t, src.ForEach(t.Context(), count))
+		assert.Equal(t, cap(ch), seen)
 	}
 }

@@ -112,7 +112,9 @@ func (c *cursor[T]) put(v T) {
 
 func (c *cursor[T]) yieldHere(v T) {
 	u := c.sub
-	u.checkCancelled()
+	if !u.bare { // A channel has just looked, while it could still keep the value.
+		u.checkCancelled()
+	}
 	if u.root.stopped {
 		return
 	}

@@ -55,6 +55,7 @@ type queue struct {
 	gaveWay   bool          // a source has put off its work during this job
 	inBody    bool          // the job is in the body of a consumer's loop
 	direct    bool          // a source has the consumer's goroutine to itself
+	bare      bool          // that source is a channel, with no stage behind it
 	replaying bool          // a replayed value is on its way down
 	now       time.Duration // the job's time, if hasNow
 	hasNow    bool

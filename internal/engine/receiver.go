@@ -137,6 +137,7 @@ func (r *receiver[T]) goDirect() bool {
 	if !s.goDirect() {
 		return false
 	}
+	u.bare = r.out.gatherer != nil
 	r.from.join(&r.place)
 	s.Own(&r.tie, r)
 	for s.stayDirect() {

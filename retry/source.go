@@ -49,7 +49,7 @@ func dispatching[T, R any](fn string, src observable.Observable[T], p Policy, op
 			}
 		})
 		s.results.Sent = s.resultSent
-		if options.Limits.Roomy() && opts.Size == nil {
+		if options.Roomy() && opts.Size == nil {
 			s.consumer = out.Gather(s.regulate)
 		}
 		s.dispatcher.Listen(scope)

@@ -3,7 +3,7 @@ module github.com/rebound-go/rebound/retry/kafkaretry
 go 1.26.0
 
 require (
-	github.com/rebound-go/rebound v0.0.0-20270101111906-2583f6c4d389
+	github.com/rebound-go/rebound v0.0.0-20270101113157-9d4e220e9f3e
 	github.com/stretchr/testify v1.12.1
 	github.com/twmb/franz-go v1.22.3
 	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c

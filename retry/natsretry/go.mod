@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
-	github.com/rebound-go/rebound v0.0.0-20270101111906-2583f6c4d389
+	github.com/rebound-go/rebound v0.0.0-20270101113157-9d4e220e9f3e
 	github.com/stretchr/testify v1.12.1
 )
 

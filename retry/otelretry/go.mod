@@ -3,7 +3,7 @@ module github.com/rebound-go/rebound/retry/otelretry
 go 1.26.0
 
 require (
-	github.com/rebound-go/rebound v0.0.0-20270101111906-2583f6c4d389
+	github.com/rebound-go/rebound v0.0.0-20270101113157-9d4e220e9f3e
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.73.0
 	go.opentelemetry.io/otel v1.48.0

@@ -104,12 +104,12 @@ func (m *member) take(ctx context.Context, topic kgo.FetchTopic, p kgo.FetchPart
 		}
 	}
 	if ctx.Err() == nil {
-		m.judge(ctx, id, m.health.explain(p.Err))
+		m.judge(id, m.health.explain(p.Err))
 	}
 }
 
 // judge acts on what a poll says of a partition, or with no topic, of the group.
-func (m *member) judge(ctx context.Context, id partitionID, err error) {
+func (m *member) judge(id partitionID, err error) {
 	if _, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		return
 	}

@@ -105,7 +105,7 @@ func (m *member) ofLivingTopics(ctx context.Context, all []*assignment) (_ []*as
 		if topic, exists := found[a.id.topic]; exists && a.isOf(topic.ID) || !slices.Contains(names, a.id.topic) {
 			return false
 		}
-		doubt = cmp.Or(doubt, fmt.Errorf("%s: %w", a.id.topic, fault.ErrDeleted))
+		doubt = cmp.Or(doubt, fmt.Errorf("%s: %w: %w", a.id.topic, fault.ErrDeleted, kerr.UnknownTopicID))
 		return true
 	}), doubt
 }

@@ -29,6 +29,12 @@ func (c cutConn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+// openClients is a hook that counts them.
+type openClients struct{ atomic.Int32 }
+
+func (n *openClients) OnNewClient(*kgo.Client)    { n.Add(1) }
+func (n *openClients) OnClientClosed(*kgo.Client) { n.Add(-1) }
+
 // expelMembers has the broker take every member of the group for dead.
 func (c *cluster) expelMembers() {
 	req := kmsg.LeaveGroupRequest{Group: c.group}
@@ -43,14 +49,14 @@ func TestAdapter(t *testing.T) {
 	slow(t)
 	consumertest.CheckAdapter(t, func(t *testing.T) consumertest.Adapter[*kgo.Record] {
 		t.Parallel()
-		c, cut := newCluster(t, 1), new(atomic.Bool)
+		c, cut, clients := newCluster(t, 1), new(atomic.Bool), new(openClients)
 		dial := kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, network, address)
 			return cutConn{conn, cut}, err
 		})
 		return consumertest.Adapter[*kgo.Record]{
 			Consume: func(p retry.Policy, opts options, handle func(context.Context, *kgo.Record) (struct{}, error)) observable.Observable[retry.Result[*kgo.Record, struct{}]] {
-				return kafkaretry.Consume(c.options(dial), p, opts, handle)
+				return kafkaretry.Consume(c.options(dial, kgo.WithHooks(clients)), p, opts, handle)
 			},
 			Publish: func(payload string) error {
 				return c.producer.ProduceSync(t.Context(), &kgo.Record{Topic: c.in, Value: []byte(payload)}).FirstErr()
@@ -58,8 +64,8 @@ func TestAdapter(t *testing.T) {
 			Payload: ownKey,
 			Parking: kafkaretry.ParkIn(c.producer, "parked"),
 			SetDown: func(down bool) {
-				if cut.Store(down); !down {
-					c.expelMembers() // As their sessions would have, in time.
+				if cut.Store(down); !down && clients.Load() == 0 {
+					c.expelMembers() // They have crashed, and their sessions would run out in time.
 				}
 			},
 			Revoke: c.expelMembers,
